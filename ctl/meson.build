@@ -1,0 +1,1 @@
+ctl = declare_dependency(dependencies: workspace)

@@ -1,0 +1,26 @@
+/* The workspace/ directories: the containers' files, cached and kept coherent. */
+#pragma once
+
+#include "fs/mount.h"
+
+/* Serves requests whose node is a workspace/ directory or lies beneath one. */
+extern const struct fuse_lowlevel_ops files_ops;
+
+/* Answers the lookup of a workspace's workspace/, without waking it. */
+void files_lookup_root(fuse_req_t req, struct workspace *workspace);
+
+/*
+ * The st_ino of a workspace's workspace/. Numbers beneath it are 2^48 or more, so control nodes
+ * may use any below that.
+ */
+uint64_t files_root_ino(const struct workspace *workspace);
+
+/* Answers statfs with the figures of a workspace's volume, without waking it. */
+void files_statfs(fuse_req_t req, struct workspace *workspace);
+
+/* Calls `done`, perhaps at once, when the kernel has dropped all that is known to be stale. */
+void files_settle(struct mount *mount, struct workspace *workspace, void (*done)(void *context),
+                  void *context);
+
+/* Closes every open file and frees every node, as the kernel no longer will. */
+void files_stop(struct mount *mount);

@@ -1,0 +1,25 @@
+/* Tells a caller who is being ended from one who merely got a signal. */
+#pragma once
+
+#include "fs/mount.h"
+
+struct interrupt;
+
+/*
+ * Calls `fire` once at most, on a later turn of the loop, if the caller of `req` gets a signal that
+ * is meant to end what it is doing. `any_signal` is for calls that every signal interrupts, such as
+ * waiting for a lock. It costs nothing until a signal comes.
+ */
+struct interrupt {
+    void (*fire)(struct interrupt *interrupt);
+    bool any_signal;
+
+    /* Private. */
+    fuse_req_t req;
+    struct interrupt_poll *poll;
+};
+
+void interrupt_watch(struct interrupt *interrupt, fuse_req_t req);
+
+/* Call it before answering the request. It may be called again, and from `fire`. */
+void interrupt_unwatch(struct interrupt *interrupt);

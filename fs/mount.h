@@ -1,0 +1,24 @@
+/* What the parts of one mount share. Everything in fs/ runs on the loop's thread unless it says. */
+#pragma once
+
+#define FUSE_USE_VERSION 314
+
+#include "provider/workspace/fleet.h"
+
+#include <fuse_lowlevel.h>
+
+struct mount {
+    uv_loop_t *loop;
+    struct fuse_session *session;
+    struct fleet *fleet;
+    const struct settings *settings;
+    const char *path; /* absolute */
+
+    struct control *control; /* everything outside the workspace/ directories */
+    struct tree *trees;      /* the workspace/ directories in use */
+};
+
+static inline struct mount *mount_of(fuse_req_t req)
+{
+    return fuse_req_userdata(req);
+}

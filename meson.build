@@ -1,0 +1,44 @@
+project(
+  'sbxfs',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DSBXFS_VERSION="@0@"'.format(meson.project_version()),
+  '-Wconversion',
+  '-Wformat=2',
+  '-Wmissing-prototypes',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wundef',
+  '-Wvla',
+  '-Wwrite-strings',
+  language: 'c',
+)
+
+root = include_directories('.')
+cjson = dependency('libcjson')
+curl = dependency('libcurl')
+fuse = dependency('fuse3', version: '>= 3.14')
+threads = dependency('threads')
+uv = dependency('libuv')
+
+# From the bottom layer up: each may use only those before it.
+subdir('provider/base')
+subdir('provider/agent')
+subdir('provider/engine')
+subdir('provider/transport')
+subdir('provider/workspace')
+subdir('ctl')
+subdir('fs')
+
+if get_option('tests')
+  subdir('tests/unit')
+endif

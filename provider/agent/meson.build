@@ -1,0 +1,2 @@
+wire_sources = []
+wire = declare_dependency(dependencies: base)

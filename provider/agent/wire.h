@@ -1,0 +1,71 @@
+/*
+ * The byte form of ops.h. Integers are little-endian; a string is a u32 size, the bytes and a NUL.
+ *
+ *   frame    u32 size of the rest, u8 kind, u64 id, body
+ *
+ * Decoded structures point into the bytes that they came from. Decoding checks all that can be
+ * checked without knowing the request, so the results are safe to use whoever sent them.
+ */
+#pragma once
+
+#include "provider/agent/ops.h"
+
+enum frame_kind {
+    FRAME_HELLO,   /* the agent's first words */
+    FRAME_REQUEST, /* id: chosen by the host, never 0 */
+    FRAME_REPLY,   /* id: the request's */
+    FRAME_CHANGES, /* id: the request during which they happened, or 0 */
+};
+
+enum {
+    WIRE_FRAME_MAX = WIRE_DATA_MAX + WIRE_TEXT_MAX + 2 * WIRE_PATH_MAX + 4096,
+};
+
+struct frame {
+    enum frame_kind kind;
+    uint64_t id;
+    struct bytes body;
+};
+
+/* Reads through bytes and remembers an overrun or a bad value, after which it gives zeros. */
+struct cursor {
+    struct bytes rest;
+    bool bad;
+};
+
+/* Who the agent is, and where its direct socket can be taken from. */
+struct hello {
+    uint32_t uid, gid;
+    uint32_t direct_fd;
+};
+
+/*
+ * Takes one frame from the head of `in`. Returns 0, -EPROTO, or the number of bytes still missing.
+ * The frame is valid until `in` next grows.
+ */
+int wire_take_frame(struct buf *in, struct frame *frame);
+
+/* Each appends a whole frame, except for `data`, which the caller sends right after it. */
+void wire_put_request(struct buf *out, uint64_t id, const struct request *request);
+void wire_put_reply(struct buf *out, uint64_t id, const struct reply *reply);
+
+void wire_put_hello(struct buf *out, const struct hello *hello);
+void wire_put_changes(struct buf *out, uint64_t id, struct bytes changes);
+
+/* Each returns 0 or -EPROTO. */
+int wire_get_request(struct bytes body, struct request *request);
+int wire_get_reply(struct bytes body, struct reply *reply);
+int wire_get_hello(struct bytes body, struct hello *hello);
+
+/* Records within `data` or a body. Getting one gives false at the end, or if `in` went bad. */
+void wire_put_entry(struct buf *out, const struct entry *entry);
+bool wire_get_entry(struct cursor *in, struct entry *entry);
+void wire_put_change(struct buf *out, const struct change *change);
+bool wire_get_change(struct cursor *in, struct change *change);
+void wire_put_space(struct buf *out, const struct space *space);
+bool wire_get_space(struct cursor *in, struct space *space);
+void wire_put_lock_range(struct buf *out, const struct lock_range *range);
+bool wire_get_lock_range(struct cursor *in, struct lock_range *range);
+
+/* Whether a local file system could have given these attributes. */
+bool attr_is_sane(const struct attr *attr);

@@ -1,0 +1,83 @@
+#include "provider/base/log.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <syslog.h>
+#include <time.h>
+
+enum {
+    LINE_MAX_SIZE = 1024,
+    RECENT_MAX_SIZE = 128 * 1024,
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct buf recent;
+static bool use_syslog;
+
+void log_to_syslog(void)
+{
+    pthread_mutex_lock(&lock);
+    openlog("sbxfs", LOG_PID, LOG_DAEMON);
+    use_syslog = true;
+    pthread_mutex_unlock(&lock);
+}
+
+static void append_escaped(struct buf *line, const char *text)
+{
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
+        if (*byte < ' ' || *byte == 0x7f)
+            buf_printf(line, "\\x%02x", *byte);
+        else
+            buf_append(line, byte, 1);
+    }
+}
+
+static void remember(const struct buf *line)
+{
+    buf_append(&recent, line->data, line->size);
+    while (recent.size > RECENT_MAX_SIZE) {
+        const char *end = memchr(recent.data, '\n', recent.size);
+        buf_consume(&recent, (size_t)(end - recent.data) + 1);
+    }
+}
+
+void log_line(const char *subject, const char *format, ...)
+{
+    char message[LINE_MAX_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    char stamp[32];
+    struct tm utc;
+    time_t now = time(NULL);
+    size_t stamp_size = strftime(stamp, sizeof stamp, "%FT%TZ ", gmtime_r(&now, &utc));
+
+    autobuf struct buf line = {0};
+    buf_append(&line, stamp, stamp_size);
+    if (subject) {
+        append_escaped(&line, subject);
+        buf_puts(&line, ": ");
+    }
+    append_escaped(&line, message);
+    buf_puts(&line, "\n");
+
+    pthread_mutex_lock(&lock);
+    remember(&line);
+    if (use_syslog)
+        syslog(LOG_NOTICE, "%s", buf_text(&line) + stamp_size);
+    else
+        fputs(buf_text(&line), stderr);
+    pthread_mutex_unlock(&lock);
+}
+
+void log_recent(struct buf *out)
+{
+    pthread_mutex_lock(&lock);
+    buf_append(out, recent.data, recent.size);
+    pthread_mutex_unlock(&lock);
+}

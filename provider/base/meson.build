@@ -1,0 +1,14 @@
+# The part that the agent also needs.
+base_core_sources = files('alloc.c', 'buf.c')
+
+base = declare_dependency(
+  link_with: static_library(
+    'base',
+    base_core_sources,
+    'cause.c',
+    'log.c',
+    include_directories: root,
+  ),
+  include_directories: root,
+  dependencies: threads,
+)

@@ -1,0 +1,147 @@
+/*
+ * An engine keeps containers, and all that is known about workspaces. Its calls block, each within
+ * a time limit, and any number of threads may make them at once. They return 0 or a negative errno
+ * with `why` filled.
+ */
+#pragma once
+
+#include "provider/base/buf.h"
+#include "provider/base/cause.h"
+#include "provider/base/clock.h"
+#include "provider/engine/stream.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    WORKSPACE_NAME_MAX = 128,
+    WORKSPACE_ID_SIZE = 16, /* lower-case hexadecimal digits */
+};
+
+enum pull_policy {
+    PULL_MISSING,
+    PULL_ALWAYS,
+    PULL_NEVER,
+};
+
+/* What is fixed when a workspace is created. Enough to make its container again. */
+struct blueprint {
+    char id[WORKSPACE_ID_SIZE + 1];
+    msec_t created;
+    char *image;
+    char *run, *repo, *repo_key, *ref; /* for labels; each may be NULL */
+    uint32_t millicpus, pids;
+    uint64_t memory, storage, tmp_size;
+    uint32_t uid, gid;
+    bool read_only_root;
+    char *network;
+    char *cache; /* a shared volume for /cache, or NULL */
+    char **env;  /* KEY=VALUE, ended by NULL: the container's whole environment */
+    char *notes; /* text that the engine keeps for the caller */
+};
+
+/* What changes later. The engine holds it out of the workspace's reach. */
+struct standing {
+    char name[WORKSPACE_NAME_MAX + 1];
+    msec_t deadline;    /* whole seconds, or NEVER */
+    msec_t sleep_after; /* or NEVER */
+    bool ready;         /* the last step of creation is done */
+    char commit[65];    /* what was checked out, or "" */
+};
+
+enum container_state {
+    CONTAINER_ABSENT, /* only volumes; of the standing, just `name` and `ready` are known */
+    CONTAINER_STOPPED,
+    CONTAINER_RUNNING,
+    CONTAINER_PAUSED,
+};
+
+struct record {
+    struct blueprint blueprint;
+    struct standing standing;
+    enum container_state state;
+    char container[128]; /* the engine's id for it, or "" */
+};
+
+/* Copies are deep. Clearing frees the members and takes a zeroed or half-built record. */
+void record_copy(struct record *copy, const struct record *record);
+void record_clear(struct record *record);
+void records_free(struct record *records, size_t count);
+
+/* Lets another thread end a long call, which then returns -ECANCELED, and follow its progress. */
+struct oversight {
+    atomic_bool cancelled;
+    void (*progress)(struct oversight *oversight, const char *text); /* may be NULL */
+};
+
+enum engine_event {
+    ENGINE_CHANGED,       /* workspace `id` was made, started, stopped, updated or removed */
+    ENGINE_OUT_OF_MEMORY, /* a process in workspace `id` was killed */
+    ENGINE_SUBSCRIBED,    /* events flow from now on, and earlier ones may have been missed */
+};
+typedef void engine_event_fn(void *context, enum engine_event event, const char *id);
+
+struct engine;
+
+struct engine_ops {
+    const char *name;
+
+    /* Every workspace of the deployment, in a fixed number of requests. */
+    int (*list)(struct engine *engine, struct record **records, size_t *count, struct cause *why);
+
+    /* One workspace, never out of date. -ENOENT if nothing is left of it. */
+    int (*inspect)(struct engine *engine, const char *id, struct record *record, struct cause *why);
+
+    /* Reports events until it is cancelled or the connection ends. */
+    int (*watch)(struct engine *engine, engine_event_fn *report, void *context,
+                 struct oversight *oversight, struct cause *why);
+
+    /* Makes sure that the engine has the image. -ENOENT if it is not to be had. */
+    int (*pull)(struct engine *engine, const char *image, enum pull_policy policy,
+                struct oversight *oversight, struct cause *why);
+
+    /* Takes `standing.name` for a new workspace, which is listed from then on. Or -EEXIST. */
+    int (*claim)(struct engine *engine, const struct record *record, struct cause *why);
+
+    /*
+     * Gives a claimed workspace a stopped container whose init runs `command`, and whichever
+     * volumes it lacks, writable by its user. Updates `record`.
+     */
+    int (*create)(struct engine *engine, struct record *record, const char *const *command,
+                  struct cause *why);
+
+    /* Both succeed if there is nothing to do. -ENOENT from `start` means that it is ABSENT. */
+    int (*start)(struct engine *engine, const struct record *record, struct cause *why);
+    int (*stop)(struct engine *engine, const struct record *record, struct cause *why);
+
+    /*
+     * Replaces the standing, and updates `record`. -EEXIST if a new name is taken. Setting `ready`
+     * and the name outlast the container; the rest needs one.
+     */
+    int (*update)(struct engine *engine, struct record *record, const struct standing *standing,
+                  struct cause *why);
+
+    /* Removes whatever is left of it: container, own volumes and name. */
+    int (*remove)(struct engine *engine, const struct record *record, struct cause *why);
+
+    /* Runs `argv` as the workspace's user. -ESRCH if the container is not running. */
+    int (*exec)(struct engine *engine, const struct record *record, const char *const *argv,
+                struct stream **stream, struct cause *why);
+
+    void (*destroy)(struct engine *engine);
+};
+
+struct engine {
+    const struct engine_ops *ops;
+    const char *address; /* where it was found, without credentials */
+};
+
+struct engine_options {
+    const char *provider;
+    const char *address; /* NULL: look for it */
+    const char *deployment;
+};
+
+/* Finds the engine and checks that it answers. Call it before other threads exist. */
+int engine_open(const struct engine_options *options, struct engine **engine, struct cause *why);

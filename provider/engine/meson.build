@@ -1,0 +1,1 @@
+engine = declare_dependency(dependencies: [base, cjson, curl])

@@ -1,0 +1,51 @@
+/* The standard streams of one process in a container. One thread uses a stream at a time. */
+#pragma once
+
+#include "provider/base/buf.h"
+#include "provider/base/cause.h"
+#include "provider/base/clock.h"
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+enum channel {
+    CHANNEL_STDOUT,
+    CHANNEL_STDERR,
+};
+
+struct stream;
+
+struct stream_ops {
+    /* Takes some bytes and returns how many; or -EAGAIN, and then the same bytes must come next. */
+    ssize_t (*send)(struct stream *stream, const void *data, size_t size);
+
+    /* Gives some bytes of one channel, 0 at the end, or -EAGAIN. Poll only after -EAGAIN. */
+    ssize_t (*receive)(struct stream *stream, void *data, size_t size, enum channel *channel);
+
+    /* Blocks. The exit status of the process, once the stream has ended. */
+    int (*status)(struct stream *stream, struct cause *why);
+
+    /* Blocks. A pidfd of the process if it provably runs on this machine, else a negative errno. */
+    int (*pidfd)(struct stream *stream);
+
+    /* Does not block. The process sees the end of its input and is not killed. */
+    void (*destroy)(struct stream *stream);
+};
+
+struct stream {
+    const struct stream_ops *ops;
+    int fd; /* to poll, never to read or write */
+};
+
+/* A blocking conversation. Input cannot be closed: the process must know how much to read. */
+struct exchange {
+    struct bytes input;
+    struct buf out, err; /* what came, which the caller frees */
+    size_t enough;       /* return once `out` holds this much; 0: at the end of the stream */
+    size_t limit;        /* more output than this is -EFBIG */
+    msec_t time_limit;
+    const atomic_bool *cancelled; /* may be NULL */
+};
+
+/* Returns 0 with enough output or at the end of the stream, else a negative errno. */
+int stream_exchange(struct stream *stream, struct exchange *exchange, struct cause *why);

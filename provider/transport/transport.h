@@ -1,0 +1,96 @@
+/*
+ * The way to one workspace's files and processes. It lasts as long as the workspace does, while
+ * back ends (backend.h) come and go with the container. It is used on the loop's thread only.
+ *
+ * Every reply has been checked against its request by the time a caller sees it.
+ */
+#pragma once
+
+#include "provider/agent/wire.h"
+#include "provider/base/clock.h"
+
+#include <uv.h>
+
+struct transport;
+struct backend;
+struct call;
+
+/* ---- Making calls ---- */
+
+/* `reply` is valid until this returns. It may make further calls. */
+typedef void reply_fn(void *context, const struct reply *reply);
+
+/*
+ * Sends a copy of the request; without a back end, asks for one and sends it then. `done` may be
+ * NULL. It runs exactly once, never before this returns, and ends the call's life. A call that
+ * was under way when its back end was lost fails with EIO and is not repeated.
+ */
+struct call *transport_call(struct transport *transport, const struct request *request,
+                            reply_fn *done, void *context);
+
+/* The same, but it neither wakes the workspace nor keeps it awake: ENOTCONN without a back end. */
+struct call *transport_call_quietly(struct transport *transport, const struct request *request,
+                                    reply_fn *done, void *context);
+
+/* Asks for an early end with EINTR. Calls that are unsent or waiting for something get one. */
+void transport_cancel(struct transport *transport, struct call *call);
+
+bool transport_is_connected(const struct transport *transport);
+
+/* Never 0; grows when a back end is lost, and with it every handle, watch and shell. */
+uint32_t transport_epoch(const struct transport *transport);
+
+/* A number for `request.handle` that has not been used. */
+uint64_t transport_new_handle(struct transport *transport);
+
+/* ---- Use that is not a call ---- */
+
+/* The workspace is busy from each hold to its release. */
+void transport_hold(struct transport *transport);
+void transport_release(struct transport *transport);
+
+/* The workspace was used just now. */
+void transport_touch(struct transport *transport);
+
+/* ---- Following changes ---- */
+
+struct observer {
+    /* `cause` is the context of the call during which it happened, or NULL. */
+    void (*changed)(struct observer *observer, const struct change *change, void *cause);
+
+    /* The back end is gone, and its calls have failed. Anything may change unreported. */
+    void (*detached)(struct observer *observer);
+};
+
+/* There is one observer at most. NULL removes it. */
+void transport_observe(struct transport *transport, struct observer *observer);
+
+/* ---- For the owner ---- */
+
+struct transport_owner {
+    /* Calls are waiting. Answer, now or later, with transport_attach() or transport_refuse(). */
+    void (*wanted)(struct transport_owner *owner);
+
+    /* The back end broke or its container ended, and it has been detached. */
+    void (*lost)(struct transport_owner *owner, const char *cause);
+};
+
+struct transport *transport_new(uv_loop_t *loop, struct transport_owner *owner);
+
+/* Fails what is left with ENOENT. Its memory goes on a later turn of the loop. */
+void transport_free(struct transport *transport);
+
+/* Takes over a back end and sends it the waiting calls. */
+void transport_attach(struct transport *transport, struct backend *backend);
+
+/* Closes the back end, if there is one. Later calls wait and ask for another. */
+void transport_detach(struct transport *transport);
+
+/* Fails the waiting calls with a negative errno. The next call asks again. */
+void transport_refuse(struct transport *transport, int error);
+
+/* "agent" or "shell"; NULL without a back end. */
+const char *transport_name(const struct transport *transport);
+
+/* By clock_steady(), when the last call or hold ended; NEVER while there is one. */
+msec_t transport_idle_since(const struct transport *transport);

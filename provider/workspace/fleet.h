@@ -1,0 +1,30 @@
+/* All the workspaces of one deployment. It is used on the loop's thread only. */
+#pragma once
+
+#include "provider/workspace/workspace.h"
+
+struct fleet;
+
+/* Blocks while it reaches the engine and adopts what is there. `settings` must outlive it. */
+int fleet_open(uv_loop_t *loop, const struct settings *settings, struct fleet **fleet,
+               struct cause *why);
+
+/*
+ * Ends every waiter and call, and leaves the containers as they are. The loop then runs out of the
+ * fleet's work in bounded time, after which fleet_free() may follow.
+ */
+void fleet_close(struct fleet *fleet);
+void fleet_free(struct fleet *fleet);
+
+const struct settings *fleet_settings(const struct fleet *fleet);
+
+/* These lend the workspace until the loop's next turn. NULL starts and ends an iteration. */
+struct workspace *fleet_find(struct fleet *fleet, const char *name);
+struct workspace *fleet_next(struct fleet *fleet, const struct workspace *previous);
+
+/* What mkdir(2) does: done once the name is held, which may be before the container is ready. */
+void fleet_make(struct fleet *fleet, const char *name, struct waiter *waiter);
+
+/* `gone` hears of each name that stops meaning the workspace it meant, whoever caused that. */
+void fleet_observe(struct fleet *fleet, void (*gone)(void *context, const char *name),
+                   void *context);

@@ -1,0 +1,63 @@
+/*
+ * One workspace, as fs/ and ctl/ see it. It is used on the loop's thread only. A reference keeps
+ * it safe to call after it is destroyed: everything then fails with ENOENT.
+ */
+#pragma once
+
+#include "provider/transport/transport.h"
+#include "provider/workspace/settings.h"
+
+struct workspace;
+
+enum workspace_status {
+    WORKSPACE_CREATING,
+    WORKSPACE_RUNNING,
+    WORKSPACE_STOPPED,
+    WORKSPACE_EXPIRED,
+    WORKSPACE_FAILED,
+    WORKSPACE_GONE,
+};
+
+/*
+ * Waits for a slow action. The caller owns it until `done` has run, which happens exactly once,
+ * perhaps before the action's function returns. The cause of an error has been logged by then.
+ */
+struct waiter {
+    void (*done)(struct waiter *waiter, int error);
+
+    /* The action's. */
+    void (*cancel)(struct waiter *waiter);
+    void *action;
+    struct waiter *prev, *next;
+};
+
+/* The caller has lost interest: `done` runs soon, with EINTR unless the action has ended. */
+void waiter_cancel(struct waiter *waiter);
+
+struct workspace *workspace_ref(struct workspace *workspace);
+void workspace_unref(struct workspace *workspace);
+
+/* Valid until it is renamed. */
+const char *workspace_name(const struct workspace *workspace);
+
+/* Unique within the mount, never reused, and from 1 up. */
+uint32_t workspace_serial(const struct workspace *workspace);
+
+msec_t workspace_created(const struct workspace *workspace);
+enum workspace_status workspace_status(const struct workspace *workspace);
+const struct settings *workspace_settings(const struct workspace *workspace);
+
+/*
+ * The same for the workspace's whole life. A call through it waits for creation, starts a stopped
+ * container, or fails with EKEYEXPIRED, EIO or ENOENT, as the status demands.
+ */
+struct transport *workspace_transport(struct workspace *workspace);
+
+/* The variables set through `env`, as `request.env` takes them. Valid until they change. */
+struct bytes workspace_env(const struct workspace *workspace);
+
+/* What rmdir(2) does: destroys it if it is empty or has failed, else ENOTEMPTY. */
+void workspace_remove_if_empty(struct workspace *workspace, struct waiter *waiter);
+
+/* EINVAL for a bad name, EEXIST for one that is taken. */
+void workspace_rename(struct workspace *workspace, const char *name, struct waiter *waiter);

@@ -1,0 +1,9 @@
+cmocka = dependency('cmocka')
+
+# Each NAME is built from test_NAME.c, with the layer that it tests.
+unit_tests = {
+}
+
+foreach name, layer : unit_tests
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka, layer]))
+endforeach
