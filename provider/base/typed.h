@@ -1,0 +1,15 @@
+/* Text as people type and save it. Compare verbs and units with strcasecmp(). */
+#pragma once
+
+#include <stddef.h>
+
+#define TYPED_SPACES " \t\r\n\v\f"
+
+/* The size of the UTF-8 byte-order mark that `text` starts with, or 0. */
+size_t typed_bom_size(const char *text, size_t size);
+
+/* Drops a byte-order mark and the CR of each CRLF, in place. Returns the new start. */
+char *typed_normalize(char *text);
+
+/* Drops a byte-order mark and all white space at both ends, in place. Returns the new start. */
+char *typed_trim(char *text);

@@ -1,0 +1,101 @@
+#include "provider/base/words.h"
+
+#include "provider/base/typed.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Takes a backslash between double quotes, and what it escapes. */
+static const char *take_escape(const char *text, bool escapes, struct buf *word)
+{
+    static const char letters[] = "nrt";
+    const char *letter = escapes && text[1] ? strchr(letters, text[1]) : NULL;
+    if (letter) {
+        buf_append(word, &"\n\r\t"[letter - letters], 1);
+    } else if (text[1] && strchr("$`\"\\", text[1])) {
+        buf_append(word, text + 1, 1);
+    } else if (text[1] != '\n') {
+        buf_append(word, text, 1);
+        return text + 1;
+    }
+    return text + 2;
+}
+
+/* Returns what follows the closing quote, or NULL if there is none. */
+static const char *take_quoted(const char *text, bool escapes, struct buf *word)
+{
+    char quote = *text++;
+    while (*text != quote) {
+        if (*text == '\0')
+            return NULL;
+        if (*text == '\\' && quote == '"')
+            text = take_escape(text, escapes, word);
+        else
+            buf_append(word, text++, 1);
+    }
+    return text + 1;
+}
+
+int word_take(const char **text, bool escapes, struct buf *word, struct cause *why)
+{
+    const char *at = *text;
+    while (*at && !strchr(TYPED_SPACES, *at)) {
+        char first = *at;
+        if (first == '\'' || first == '"') {
+            at = take_quoted(at, escapes, word);
+            if (!at)
+                return fail(why, -EINVAL,
+                            "a %c quote is never closed; close it within the same write", first);
+        } else if (first == '\\') {
+            if (at[1] == '\0')
+                return fail(why, -EINVAL, "the text ends in a backslash; remove or double it");
+            if (at[1] != '\n')
+                buf_append(word, at + 1, 1);
+            at += 2;
+        } else {
+            buf_append(word, at++, 1);
+        }
+    }
+    *text = at;
+    return 0;
+}
+
+int words_take_line(const char **text, struct buf *words, struct cause *why)
+{
+    int count = 0;
+    const char *at = *text;
+    while (*at && (*at != '\n' || count == 0)) {
+        if (strchr(TYPED_SPACES, *at)) {
+            at++;
+        } else if (at[0] == '\\' && at[1] == '\n') {
+            at += 2;
+            if (*at == '\0')
+                return fail(why, -EINVAL,
+                            "a line is continued with a backslash, but the rest did not come in "
+                            "the same write; put it all on one line");
+        } else if (*at == '#') {
+            at += strcspn(at, "\n");
+        } else {
+            int error = word_take(&at, false, words, why);
+            if (error)
+                return error;
+            buf_append(words, "", 1);
+            count++;
+        }
+    }
+    *text = at;
+    return count;
+}
+
+const char *words_next(struct bytes words, const char *previous)
+{
+    if (words.size == 0)
+        return NULL;
+    const char *next = previous ? previous + strlen(previous) + 1 : words.data;
+    return next < (const char *)words.data + words.size ? next : NULL;
+}
+
+void words_add(struct buf *words, const char *word)
+{
+    buf_append(words, word, strlen(word) + 1);
+}

@@ -1,0 +1,25 @@
+/* Words split and quoted as in sh, with no expansion. Causes never quote the text. */
+#pragma once
+
+#include "provider/base/buf.h"
+#include "provider/base/cause.h"
+
+#include <stdbool.h>
+
+/*
+ * Appends the word at `*text` without its quotes, and moves past it. With `escapes`, \n, \r and \t
+ * between double quotes are those characters. -EINVAL if a quote is left open.
+ */
+int word_take(const char **text, bool escapes, struct buf *word, struct cause *why);
+
+/*
+ * Appends the words of the next line that has any, each ended by a NUL, and moves past that line.
+ * Returns how many there are, 0 at the end of the text, or -EINVAL.
+ */
+int words_take_line(const char **text, struct buf *words, struct cause *why);
+
+/* Steps through strings that are each ended by a NUL. NULL starts and ends an iteration. */
+const char *words_next(struct bytes words, const char *previous);
+
+/* Appends one such string. */
+void words_add(struct buf *words, const char *word);
