@@ -1,0 +1,20 @@
+"""Real engines and real mounts, for the tests and the benchmark. conftest.py is the guide."""
+
+from .engine import BUSYBOX, DEBIAN, Engine
+from .mount import Mount, Workspace
+from .paths import BUILD, ROOT, SBXFS
+from .process import raises_errno, run, wait_for
+
+__all__ = [
+    "BUILD",
+    "BUSYBOX",
+    "DEBIAN",
+    "ROOT",
+    "SBXFS",
+    "Engine",
+    "Mount",
+    "Workspace",
+    "raises_errno",
+    "run",
+    "wait_for",
+]
