@@ -1,2 +1,30 @@
-wire_sources = []
-wire = declare_dependency(dependencies: base)
+wire_sources = files('wire.c')
+
+wire = declare_dependency(
+  link_with: static_library('wire', wire_sources, dependencies: base),
+  dependencies: base,
+)
+
+agent_sources = base_core_sources + wire_sources + files(
+  'attributes.c',
+  'errand.c',
+  'handles.c',
+  'host.c',
+  'main.c',
+  'names.c',
+  'place.c',
+  'waits.c',
+  'watch.c',
+)
+
+# Static, so that it runs in any image; small, because every connection sends it.
+agent = executable(
+  'sbxfs-agent',
+  agent_sources,
+  include_directories: root,
+  dependencies: threads,
+  c_args: ['-ffunction-sections', '-fdata-sections'],
+  link_args: ['-static', '-s', '-Wl,--gc-sections'],
+  override_options: ['b_sanitize=none'],
+  build_by_default: false,
+)

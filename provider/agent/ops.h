@@ -19,7 +19,7 @@ enum {
 
 enum op_trait {
     TRAIT_ATTR = 1 << 0,    /* a successful reply has `attr` */
-    TRAIT_CHANGES = 1 << 1, /* it alters files, so it raises changes of its own */
+    TRAIT_CHANGES = 1 << 1, /* it may alter files */
     TRAIT_HANDLE = 1 << 2,  /* it needs `handle` */
 };
 
@@ -34,15 +34,16 @@ enum op_trait {
  * OPEN      at, handle (chosen by the caller), flags (open_flag), mode (exact: no umask), length
  *           -> attr, dir_attr (with OPEN_CREATE), data (the first `length` bytes)
  * READ      file, offset, length -> attr, data (short only at the end of the file)
- * WRITE     handle, offset (ignored after OPEN_APPEND), data -> attr, value (bytes written; short
- *           only if the rest would fail)
+ * WRITE     handle, offset or flags (WRITE_APPEND), data -> attr, value (bytes written; short only
+ *           if the rest would fail)
  * CLOSE     handle
  * SETATTR   file, flags (set_flag), mode, uid, gid, length (the size), atime, mtime -> attr
  * MAKE      at, mode (type and exact permissions), offset (device), data (a link's target)
  *           -> attr, dir_attr
  * LINK      at (what exists), to -> attr, to_attr
  * REMOVE    at, flags (REMOVE_DIRECTORY) -> dir_attr
- * RENAME    at, to, flags (RENAME_NOREPLACE, RENAME_EXCHANGE) -> attr (at `to`), dir_attr, to_attr
+ * RENAME    at, to, flags (RENAME_NOREPLACE, RENAME_EXCHANGE) -> attr (at `to`; optional),
+ *           dir_attr, to_attr
  * SYNC      file, flags (SYNC_DATA_ONLY)
  * ALLOCATE  handle, mode (as for fallocate), offset, length -> attr
  * SEEK      handle, mode (SEEK_DATA or SEEK_HOLE), offset -> value
@@ -87,10 +88,9 @@ bool op_has(enum op op, enum op_trait trait);
 enum open_flag {
     OPEN_READ = 1 << 0,
     OPEN_WRITE = 1 << 1,
-    OPEN_APPEND = 1 << 2,
-    OPEN_CREATE = 1 << 3,
-    OPEN_EXCLUSIVE = 1 << 4,
-    OPEN_TRUNCATE = 1 << 5,
+    OPEN_CREATE = 1 << 2,
+    OPEN_EXCLUSIVE = 1 << 3,
+    OPEN_TRUNCATE = 1 << 4,
 };
 
 enum set_flag {
@@ -103,6 +103,7 @@ enum set_flag {
 };
 
 enum {
+    WRITE_APPEND = 1 << 0,
     REMOVE_DIRECTORY = 1 << 0,
     SYNC_DATA_ONLY = 1 << 0,
 };

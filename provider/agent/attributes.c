@@ -1,0 +1,82 @@
+/* Reading and setting attributes. */
+#include "provider/agent/agent.h"
+#include "provider/agent/place.h"
+#include "provider/agent/watch.h"
+#include "provider/agent/wire.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+int serve_stat(UNUSED uint64_t id, const struct request *request, struct reply *reply)
+{
+    /* "." cannot be opened in a directory that may not be searched. */
+    bool itself = request->handle == 0 && strcmp(request->at.name, ".") == 0;
+    autofound struct found file =
+        itself ? find_dir(request->area, &request->at) : find_file(request, O_PATH);
+    if (file.fd < 0)
+        return file.fd;
+    return watch_and_describe(request->area, file.fd, NULL, &reply->attr);
+}
+
+static int set_owner(int fd, const struct request *request)
+{
+    uid_t uid = (request->flags & SET_UID) ? request->uid : (uid_t)-1;
+    gid_t gid = (request->flags & SET_GID) ? request->gid : (gid_t)-1;
+    return checked(fchownat(fd, "", uid, gid, AT_EMPTY_PATH));
+}
+
+static int set_size(int fd, const struct request *request)
+{
+    /* A handle may write to a file whose mode no longer allows it. */
+    if (request->handle != 0 && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
+        return checked(ftruncate(fd, (off_t)request->length));
+    return checked(truncate(fd_path(fd, NULL).text, (off_t)request->length));
+}
+
+static int set_times(int fd, const struct request *request)
+{
+    const struct timespec omit = {.tv_nsec = UTIME_OMIT};
+    const struct timespec times[] = {(request->flags & SET_ATIME) ? request->atime : omit,
+                                     (request->flags & SET_MTIME) ? request->mtime : omit};
+    return checked(utimensat(AT_FDCWD, fd_path(fd, NULL).text, times, 0));
+}
+
+int serve_setattr(uint64_t id, const struct request *request, struct reply *reply)
+{
+    autofound struct found file = find_file(request, O_PATH);
+    if (file.fd < 0)
+        return file.fd;
+
+    /* Each step would undo a later one: a new owner clears set-id bits, a new size sets times. */
+    int error = 0;
+    if (request->flags & (SET_UID | SET_GID))
+        error = set_owner(file.fd, request);
+    if (error == 0 && (request->flags & SET_MODE))
+        error = checked(chmod(fd_path(file.fd, NULL).text, request->mode & ALLPERMS));
+    if (error == 0 && (request->flags & SET_SIZE))
+        error = set_size(file.fd, request);
+    if (error == 0 && (request->flags & (SET_ATIME | SET_MTIME)))
+        error = set_times(file.fd, request);
+    if (error < 0)
+        return error;
+
+    watch_report(id);
+    return describe(file.fd, NULL, &reply->attr);
+}
+
+int serve_statfs(UNUSED uint64_t id, const struct request *request, struct reply *reply)
+{
+    struct statvfs status;
+    if (fstatvfs(area_fd(request->area), &status) < 0)
+        return -errno;
+
+    static struct buf data;
+    buf_consume(&data, data.size);
+    wire_put_space(&data, &(struct space){status.f_frsize, status.f_blocks, status.f_bfree,
+                                          status.f_bavail, status.f_files, status.f_ffree});
+    reply->data = buf_bytes(&data);
+    return 0;
+}

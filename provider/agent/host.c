@@ -1,0 +1,150 @@
+#include "provider/agent/host.h"
+
+#include "provider/agent/agent.h"
+#include "provider/agent/watch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+enum {
+    BATCH_SIZE = 64 * 1024, /* small frames are read and written this many bytes at a time */
+    PIPE_SIZE = 1024 * 1024,
+};
+
+static void receive(struct source *source);
+
+/* The host speaks either through the engine, or on a socket whose far end it takes from us. */
+static struct source relayed = {STDIN_FILENO, receive};
+static struct source direct = {-1, receive};
+static int far_end = -1;
+
+static int output = STDOUT_FILENO;
+static struct buf in, out;
+static size_t missing;
+
+#define OP_ROW(NAME, name, traits) [OP_##NAME] = serve_##name,
+static int (*const handlers[OP_COUNT])(uint64_t, const struct request *,
+                                       struct reply *) = {ALL_OPS(OP_ROW)};
+
+/* Sends the queue and then `tail`, which is thus never copied. */
+static void send_with(struct bytes tail)
+{
+    while (out.size + tail.size > 0) {
+        const struct iovec parts[] = {{out.data, out.size}, {(void *)tail.data, tail.size}};
+        ssize_t sent = TEMP_FAILURE_RETRY(writev(output, parts, COUNT_OF(parts)));
+        if (sent < 0)
+            exit(EXIT_SUCCESS);
+        size_t queued = MIN((size_t)sent, out.size);
+        buf_consume(&out, queued);
+        if ((size_t)sent > queued) {
+            tail.data = (const char *)tail.data + ((size_t)sent - queued);
+            tail.size -= (size_t)sent - queued;
+        }
+    }
+}
+
+void host_flush(void)
+{
+    send_with((struct bytes){0});
+}
+
+void host_send_changes(uint64_t id, struct bytes changes)
+{
+    wire_put_changes(&out, id, changes);
+    if (out.size > BATCH_SIZE)
+        host_flush();
+}
+
+static void send_reply(uint64_t id, const struct reply *reply)
+{
+    wire_put_reply(&out, id, reply);
+    if (out.size + reply->data.size > BATCH_SIZE)
+        send_with(reply->data);
+    else
+        buf_append(&out, reply->data.data, reply->data.size);
+}
+
+void agent_reply(uint64_t id, const struct reply *reply)
+{
+    watch_report(0);
+    send_reply(id, reply);
+}
+
+/* No changes are reported between a handler and its reply, which would then undo them. */
+static void serve(const struct frame *frame)
+{
+    struct request request;
+    if (frame->kind != FRAME_REQUEST || wire_get_request(frame->body, &request) < 0)
+        exit(EXIT_FAILURE);
+
+    struct reply reply = {0};
+    int result = handlers[request.op](frame->id, &request, &reply);
+    if (result < 0)
+        reply = (struct reply){.error = result};
+    if (result != REPLY_LATER)
+        send_reply(frame->id, &reply);
+}
+
+static void settle_route(const struct source *source)
+{
+    if (source == &direct) {
+        output = direct.fd;
+    } else {
+        source_remove(&direct);
+        close(take_fd(&direct.fd));
+    }
+    close(take_fd(&far_end));
+}
+
+static void receive(struct source *source)
+{
+    if (far_end >= 0)
+        settle_route(source);
+
+    size_t room = MAX(missing, (size_t)BATCH_SIZE);
+    ssize_t got = TEMP_FAILURE_RETRY(read(source->fd, buf_reserve(&in, room), room));
+    if (got <= 0)
+        exit(EXIT_SUCCESS);
+    in.size += (size_t)got;
+
+    watch_report(0);
+    struct frame frame;
+    int result;
+    while ((result = wire_take_frame(&in, &frame)) == 0)
+        serve(&frame);
+    if (result < 0)
+        exit(EXIT_FAILURE);
+    missing = (size_t)result;
+}
+
+int host_connect(void)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    direct.fd = pair[0];
+    far_end = pair[1];
+
+    /* Larger buffers only save wake-ups, so a refusal does not matter. */
+    const int size = PIPE_SIZE;
+    setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    setsockopt(pair[1], SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    fcntl(STDIN_FILENO, F_SETPIPE_SZ, size);
+    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, size);
+
+    int error = source_add(&relayed, EPOLLIN);
+    if (error == 0)
+        error = source_add(&direct, EPOLLIN);
+    if (error == 0)
+        wire_put_hello(&out, &(struct hello){geteuid(), getegid(), (uint32_t)far_end});
+    return error;
+}
+
+int serve_ping(UNUSED uint64_t id, UNUSED const struct request *request, UNUSED struct reply *reply)
+{
+    return 0;
+}

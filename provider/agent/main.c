@@ -1,0 +1,100 @@
+/*
+ * The agent runs in a container and serves one mount over its standard streams.
+ *
+ *   sbxfs-agent WORKSPACE_DIR PRIVATE_DIR [FILE_TO_REMOVE]
+ */
+#include "provider/agent/agent.h"
+#include "provider/agent/host.h"
+#include "provider/agent/watch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+static int poller = -1;
+static unsigned inherited_umask;
+static const char *area_paths[AREA_COUNT];
+static int area_fds[AREA_COUNT] = {-1, -1};
+
+int source_add(struct source *source, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.ptr = source};
+    return epoll_ctl(poller, EPOLL_CTL_ADD, source->fd, &event) < 0 ? -errno : 0;
+}
+
+void source_remove(struct source *source)
+{
+    epoll_ctl(poller, EPOLL_CTL_DEL, source->fd, NULL);
+}
+
+unsigned agent_umask(void)
+{
+    return inherited_umask;
+}
+
+int area_fd(enum area area)
+{
+    int *fd = &area_fds[area];
+
+    /* The private directory is in the user's home, and they are free to empty that. */
+    struct stat status;
+    if (area == AREA_PRIVATE && (*fd < 0 || fstat(*fd, &status) < 0 || status.st_nlink == 0)) {
+        scope_close(fd);
+        *fd = -1;
+        if (mkdir(area_paths[area], S_IRWXU) < 0 && errno != EEXIST)
+            return -errno;
+    }
+    if (*fd < 0)
+        *fd = open(area_paths[area], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return *fd < 0 ? -errno : *fd;
+}
+
+static int start(void)
+{
+    prctl(PR_SET_NAME, "sbxfs-agent");
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    inherited_umask = umask(0);
+
+    poller = epoll_create1(EPOLL_CLOEXEC);
+    if (poller < 0)
+        return -errno;
+    int workspace = area_fd(AREA_WORKSPACE);
+    if (workspace < 0)
+        return workspace;
+    watch_start();
+    return host_connect();
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 3) {
+        fputs("usage: sbxfs-agent WORKSPACE_DIR PRIVATE_DIR [FILE_TO_REMOVE]\n", stderr);
+        return EXIT_FAILURE;
+    }
+    area_paths[AREA_WORKSPACE] = argv[1];
+    area_paths[AREA_PRIVATE] = argv[2];
+    if (argc > 3)
+        unlink(argv[3]);
+
+    int error = start();
+    if (error < 0) {
+        fprintf(stderr, "the agent cannot serve %s: %s\n", argv[1], strerror(-error));
+        return EXIT_FAILURE;
+    }
+
+    /* One event at a time, so that a callback may free any source. */
+    for (;;) {
+        host_flush();
+        struct epoll_event event;
+        if (epoll_wait(poller, &event, 1, -1) == 1) {
+            struct source *source = event.data.ptr;
+            source->ready(source);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+#include "provider/agent/place.h"
+
+#include "provider/agent/agent.h"
+#include "provider/agent/handles.h"
+#include "provider/agent/watch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+int checked(long result)
+{
+    return result < 0 ? -errno : (int)result;
+}
+
+struct fd_path fd_path(int fd, const char *name)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d%s%s", fd, name ? "/" : "",
+             name ? name : "");
+    return path;
+}
+
+void found_release(struct found *found)
+{
+    if (!found->borrowed)
+        scope_close(&found->fd);
+    found->fd = -EBADF;
+}
+
+static struct timespec timespec_of(struct statx_timestamp time)
+{
+    return (struct timespec){time.tv_sec, time.tv_nsec};
+}
+
+/* An image can put further volumes beneath /workspace, and their inode numbers would clash. */
+static uint64_t unique_ino(const struct statx *status)
+{
+    static struct stat workspace;
+    if (workspace.st_ino == 0)
+        fstat(area_fd(AREA_WORKSPACE), &workspace);
+    uint64_t device = makedev(status->stx_dev_major, status->stx_dev_minor);
+    return status->stx_ino ^ ((device ^ workspace.st_dev) << 36);
+}
+
+int describe(int fd, const char *name, struct attr *attr)
+{
+    struct statx status;
+    if (statx(fd, name ? name : "", AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW,
+              STATX_BASIC_STATS | STATX_BTIME, &status) < 0)
+        return -errno;
+
+    *attr = (struct attr){
+        .mode = status.stx_mode,
+        .nlink = status.stx_nlink,
+        .uid = status.stx_uid,
+        .gid = status.stx_gid,
+        .ino = unique_ino(&status),
+        .size = status.stx_size,
+        .blocks = status.stx_blocks,
+        .rdev = makedev(status.stx_rdev_major, status.stx_rdev_minor),
+        .atime = timespec_of(status.stx_atime),
+        .mtime = timespec_of(status.stx_mtime),
+        .ctime = timespec_of(status.stx_ctime),
+    };
+    if (status.stx_mask & STATX_BTIME)
+        attr->birth = (uint64_t)status.stx_btime.tv_sec << 30 | status.stx_btime.tv_nsec;
+    return 0;
+}
+
+int watch_and_describe(enum area area, int fd, const char *name, struct attr *attr)
+{
+    if (area != AREA_WORKSPACE || !watch_is_plentiful()) {
+        int error = describe(fd, name, attr);
+        if (error < 0 || area != AREA_WORKSPACE || (!S_ISDIR(attr->mode) && attr->nlink == 1))
+            return error;
+    }
+    uint32_t watch = watch_add(fd, name);
+    int error = describe(fd, name, attr);
+    if (error == 0)
+        attr->watch = watch;
+    return error;
+}
+
+/* Holds what was found to the inode that the host has in mind, if it has one. */
+static struct found expect(struct found found, uint64_t ino)
+{
+    if (ino == 0)
+        return found;
+    if (found.fd == -ENOENT || found.fd == -ENOTDIR || found.fd == -ELOOP)
+        return (struct found){.fd = -ESTALE};
+
+    struct attr attr = {0};
+    if (found.fd >= 0 && (describe(found.fd, NULL, &attr) < 0 || attr.ino != ino)) {
+        found_release(&found);
+        return (struct found){.fd = -ESTALE};
+    }
+    return found;
+}
+
+static struct found open_beneath(int dir, const char *name, int flags)
+{
+    return (struct found){.fd = checked(openat(dir, name, flags | O_NOFOLLOW | O_CLOEXEC))};
+}
+
+/* One component at a time works at any depth, on any kernel, and under any seccomp profile. */
+struct found find_dir(enum area area, const struct place *place)
+{
+    struct found dir = {area_fd(area), true};
+    for (const char *rest = place->dir; *rest && dir.fd >= 0;) {
+        char name[NAME_MAX + 1] = "";
+        size_t size = strcspn(rest, "/");
+        if (size <= NAME_MAX)
+            memcpy(name, rest, size);
+        rest += size + (rest[size] == '/');
+
+        struct found next = {.fd = -EINVAL};
+        if (strcmp(name, "..") != 0)
+            next = open_beneath(dir.fd, name, O_PATH | O_DIRECTORY);
+        found_release(&dir);
+        dir = next;
+    }
+    return expect(dir, place->dir_ino);
+}
+
+struct found find_entry(enum area area, const struct place *place, int flags)
+{
+    autofound struct found dir = find_dir(area, place);
+    if (dir.fd < 0)
+        return expect((struct found){.fd = dir.fd}, place->ino);
+    return expect(open_beneath(dir.fd, place->name, flags), place->ino);
+}
+
+struct found find_file(const struct request *request, int flags)
+{
+    if (request->handle != 0)
+        return (struct found){handle_fd(request->handle), true};
+    return find_entry(request->area, &request->at, flags);
+}

@@ -1,0 +1,88 @@
+/* The file operations that wait for something: the disk, or a lock. */
+#include "provider/agent/agent.h"
+#include "provider/agent/errand.h"
+#include "provider/agent/handles.h"
+#include "provider/agent/place.h"
+#include "provider/agent/watch.h"
+#include "provider/agent/wire.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+static int sync_file(int fd, const struct request *request)
+{
+    return checked((request->flags & SYNC_DATA_ONLY) ? fdatasync(fd) : fsync(fd));
+}
+
+int serve_sync(uint64_t id, const struct request *request, UNUSED struct reply *reply)
+{
+    autofound struct found file = find_file(request, O_RDONLY | O_NONBLOCK);
+    if (file.fd < 0)
+        return file.fd;
+
+    /* A container that has used up its processes must still be able to save. */
+    int result = errand_start(id, sync_file, file.fd, request);
+    return result == REPLY_LATER ? result : sync_file(file.fd, request);
+}
+
+static struct flock range_of(const struct request *request)
+{
+    static const short types[] = {F_UNLCK, F_RDLCK, F_WRLCK};
+    return (struct flock){
+        .l_type = types[request->mode],
+        .l_whence = SEEK_SET,
+        .l_start = (off_t)request->offset,
+        .l_len = (off_t)request->length,
+    };
+}
+
+/* Open file description locks belong to the handle, where classic ones would all be the agent's. */
+static int set_lock(int fd, const struct request *request)
+{
+    static const int operations[] = {LOCK_UN, LOCK_SH, LOCK_EX};
+    bool wait = request->flags & LOCK_WAIT;
+    if (request->flags & LOCK_WHOLE)
+        return checked(flock(fd, operations[request->mode] | (wait ? 0 : LOCK_NB)));
+
+    struct flock range = range_of(request);
+    return checked(fcntl(fd, wait ? F_OFD_SETLKW : F_OFD_SETLK, &range));
+}
+
+static int test_lock(int fd, const struct request *request, struct reply *reply)
+{
+    struct flock range = range_of(request);
+    if (fcntl(fd, F_OFD_GETLK, &range) < 0)
+        return -errno;
+    if (range.l_type == F_UNLCK)
+        return 0;
+
+    static struct buf data;
+    buf_consume(&data, data.size);
+    enum lock_type type = range.l_type == F_RDLCK ? LOCK_TYPE_SHARED : LOCK_TYPE_EXCLUSIVE;
+    wire_put_lock_range(&data,
+                        &(struct lock_range){type, (uint64_t)range.l_start, (uint64_t)range.l_len});
+    reply->data = buf_bytes(&data);
+    return 0;
+}
+
+int serve_lock(uint64_t id, const struct request *request, struct reply *reply)
+{
+    int fd = handle_fd(request->handle);
+    if (fd < 0)
+        return fd;
+    if (request->mode > LOCK_TYPE_EXCLUSIVE)
+        return -EINVAL;
+    if (request->flags & LOCK_TEST)
+        return test_lock(fd, request, reply);
+
+    struct request at_once = *request;
+    at_once.flags &= ~(uint32_t)LOCK_WAIT;
+    int error = set_lock(fd, &at_once);
+    if (error == -EAGAIN && (request->flags & LOCK_WAIT))
+        return errand_start(id, set_lock, fd, request) == REPLY_LATER ? REPLY_LATER : -ENOLCK;
+
+    /* The new holder must see what the last one wrote. */
+    watch_report(0);
+    return error;
+}

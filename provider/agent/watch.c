@@ -1,0 +1,141 @@
+#include "provider/agent/watch.h"
+
+#include "provider/agent/agent.h"
+#include "provider/agent/host.h"
+#include "provider/agent/place.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/inotify.h>
+#include <sys/timerfd.h>
+
+enum {
+    EVENTS = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | IN_MODIFY | IN_ATTRIB |
+             IN_CLOSE_WRITE | IN_EXCL_UNLINK,
+    EVENT_MAX_SIZE = sizeof(struct inotify_event) + NAME_MAX + 1,
+    DEFAULT_LIMIT = 65536,
+    PLENTIFUL_SHARE = 8, /* of the limit */
+    REST_NANOSECONDS = 1000000,
+    RECENT_WRITES = 8,
+
+    /* Four times what the kernel queues, so that a storm cannot keep the agent from serving. */
+    REPORT_MAX_EVENTS = 65536,
+};
+
+static void report_and_rest(struct source *source);
+static void end_rest(struct source *source);
+
+static struct source events = {-1, report_and_rest};
+static struct source rest = {-1, end_rest};
+static long limit = DEFAULT_LIMIT;
+static long count;
+static int newest;
+
+void watch_start(void)
+{
+    const char *setting = getenv("SBXFS_WATCHES");
+    if (setting)
+        limit = strtol(setting, NULL, 10);
+
+    events.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    rest.fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (source_add(&rest, EPOLLIN) < 0 || source_add(&events, EPOLLIN) < 0)
+        limit = 0;
+}
+
+bool watch_is_plentiful(void)
+{
+    return count < limit / PLENTIFUL_SHARE;
+}
+
+uint32_t watch_add(int fd, const char *name)
+{
+    if (count >= limit)
+        return 0;
+    struct fd_path path = fd_path(fd, name);
+    int watch = inotify_add_watch(events.fd, path.text, EVENTS | (name ? IN_DONT_FOLLOW : 0));
+    if (watch > newest) {
+        newest = watch;
+        count++;
+    }
+    return watch < 0 ? 0 : (uint32_t)watch;
+}
+
+int serve_unwatch(UNUSED uint64_t id, const struct request *request, UNUSED struct reply *reply)
+{
+    inotify_rm_watch(events.fd, (int)request->offset);
+    return 0;
+}
+
+/* The writes since the last event of another kind. A busy writer repeats them endlessly. */
+struct recent {
+    struct change writes[RECENT_WRITES];
+    size_t count;
+};
+
+static bool is_repeat(struct recent *recent, const struct change *change)
+{
+    if (change->mask != IN_MODIFY) {
+        recent->count = 0;
+        return false;
+    }
+    for (size_t i = 0; i < recent->count; i++) {
+        const struct change *earlier = &recent->writes[i];
+        if (earlier->watch == change->watch && strcmp(earlier->name, change->name) == 0)
+            return true;
+    }
+    if (recent->count < RECENT_WRITES)
+        recent->writes[recent->count++] = *change;
+    return false;
+}
+
+/* Returns the number of events. */
+static size_t report_batch(uint64_t id, const char *batch, size_t size)
+{
+    autobuf struct buf changes = {0};
+    struct recent recent = {0};
+    size_t seen = 0;
+    for (size_t at = 0; at < size; seen++) {
+        const struct inotify_event *event = (const void *)(batch + at);
+        at += sizeof *event + event->len;
+
+        const struct change change = {(uint32_t)event->wd, event->mask, event->cookie,
+                                      event->len > 0 ? event->name : ""};
+        if (event->mask & IN_IGNORED)
+            count--;
+        if (!is_repeat(&recent, &change))
+            wire_put_change(&changes, &change);
+    }
+    host_send_changes(id, buf_bytes(&changes));
+    return seen;
+}
+
+void watch_report(uint64_t id)
+{
+    static alignas(struct inotify_event) char batch[64 * 1024];
+    for (size_t seen = 0; seen < REPORT_MAX_EVENTS;) {
+        ssize_t size = read(events.fd, batch, sizeof batch);
+        if (size <= 0)
+            return;
+        seen += report_batch(id, batch, (size_t)size);
+        if ((size_t)size <= sizeof batch - EVENT_MAX_SIZE)
+            return;
+    }
+}
+
+/* Waking for each event of a build would take the processor from it. */
+static void report_and_rest(UNUSED struct source *source)
+{
+    watch_report(0);
+    source_remove(&events);
+    timerfd_settime(rest.fd, 0, &(struct itimerspec){.it_value.tv_nsec = REST_NANOSECONDS}, NULL);
+}
+
+static void end_rest(UNUSED struct source *source)
+{
+    uint64_t expirations;
+    if (read(rest.fd, &expirations, sizeof expirations) > 0 && source_add(&events, EPOLLIN) < 0)
+        exit(EXIT_FAILURE);
+}
