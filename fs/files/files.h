@@ -9,6 +9,9 @@ extern const struct fuse_lowlevel_ops files_ops;
 /* Answers the lookup of a workspace's workspace/, without waking it. */
 void files_lookup_root(fuse_req_t req, struct workspace *workspace);
 
+/* The kernel takes workspace/ to have been removed, though it has not. */
+void files_root_removed(struct mount *mount, struct workspace *workspace);
+
 /*
  * The st_ino of a workspace's workspace/. Numbers beneath it are 2^48 or more, so control nodes
  * may use any below that.

@@ -2,7 +2,8 @@
  * The way to one workspace's files and processes. It lasts as long as the workspace does, while
  * back ends (backend.h) come and go with the container. It is used on the loop's thread only.
  *
- * Every reply has been checked against its request by the time a caller sees it.
+ * Every reply has been checked against its request by the time a caller sees it. A back end that
+ * answers nothing for 30 s, not even a PING, is taken to be lost.
  */
 #pragma once
 
@@ -55,10 +56,11 @@ void transport_touch(struct transport *transport);
 /* ---- Following changes ---- */
 
 struct observer {
-    /* `cause` is the context of the call during which it happened, or NULL. */
-    void (*changed)(struct observer *observer, const struct change *change, void *cause);
+    /* `done` and `context` are those of the call during which it happened, or NULL. */
+    void (*changed)(struct observer *observer, const struct change *change, reply_fn *done,
+                    void *context);
 
-    /* The back end is gone, and its calls have failed. Anything may change unreported. */
+    /* The back end is gone, and its calls are about to fail. Anything may change unreported. */
     void (*detached)(struct observer *observer);
 };
 

@@ -1,0 +1,97 @@
+/* Sends the embedded agent down an exec stream, and waits for it to greet us on the same stream. */
+#include "provider/base/alloc.h"
+#include "provider/base/layout.h"
+#include "provider/transport/agent/agent_backend.h"
+#include "provider/transport/agent/direct.h"
+#include "provider/transport/agent_path.h"
+
+#include <errno.h>
+#include <string.h>
+
+__asm__(".pushsection .rodata\n"
+        "agent_start: .incbin \"" AGENT_PATH "\"\n"
+        "agent_end:\n"
+        ".popsection");
+__attribute__((visibility("hidden"))) extern const char agent_start[], agent_end[];
+
+enum {
+    COMPLAINT_MAX_SIZE = 64 * 1024,
+};
+
+/*
+ * $1 is the agent's size. The copy goes in the first directory that will hold one as large, since
+ * /tmp may be full. A file that cannot run there would be taken for a script by some shells, but
+ * none gets past its first line.
+ */
+static const char loader[] = "for dir in /tmp " HOME_DIR " /dev/shm; do "
+                             "  agent=$dir/.sbxfs-agent.$$; "
+                             "  head -c \"$1\" /dev/zero 2>/dev/null >\"$agent\" && break; "
+                             "  rm -f \"$agent\"; "
+                             "done; "
+                             "head -c \"$1\" 1<>\"$agent\" && chmod 700 \"$agent\" && "
+                             "exec \"$agent\" " WORKSPACE_DIR " " PRIVATE_DIR " \"$agent\"; "
+                             "status=$?; rm -f \"$agent\"; exit $status";
+
+static void stream_free(struct stream *stream)
+{
+    stream->ops->destroy(stream);
+}
+DEFINE_CLEANUP(struct stream, stream_free)
+
+static size_t hello_size(void)
+{
+    autobuf struct buf frame = {0};
+    wire_put_hello(&frame, &(struct hello){0});
+    return frame.size;
+}
+
+static bool parse_hello(struct buf in, struct hello *hello)
+{
+    struct frame frame;
+    return wire_take_frame(&in, &frame) == 0 && in.size == 0 && frame.kind == FRAME_HELLO &&
+           wire_get_hello(frame.body, hello) == 0;
+}
+
+/* An engine that cannot start the process says so in the stream, as if it were the process. */
+static int explain_silence(struct exchange *exchange, const struct record *record,
+                           struct cause *why)
+{
+    const char *said = buf_text(exchange->err.size > 0 ? &exchange->err : &exchange->out);
+    if (strstr(said, "executable file") && strstr(said, "not found"))
+        return fail(why, -ENOENT, "image \"%s\" has no sh; choose one that has a shell",
+                    record->blueprint.image);
+    return fail(why, -ENOEXEC, "the agent cannot run in image \"%s\": %.*s",
+                record->blueprint.image, (int)strcspn(said, "\r\n"), said);
+}
+
+static int await_hello(struct stream *stream, const struct record *record, struct hello *hello,
+                       struct cause *why)
+{
+    struct exchange exchange = {
+        .input = {agent_start, (size_t)(agent_end - agent_start)},
+        .enough = hello_size(),
+        .limit = COMPLAINT_MAX_SIZE,
+        .time_limit = 30 * SECOND,
+    };
+    int error = stream_exchange(stream, &exchange, why);
+    if (error == 0 && !parse_hello(exchange.out, hello))
+        error = explain_silence(&exchange, record, why);
+    buf_free(&exchange.out);
+    buf_free(&exchange.err);
+    return error;
+}
+
+int agent_connect(struct engine *engine, const struct record *record, struct backend **backend,
+                  struct cause *why)
+{
+    autofree char *size = xasprintf("%td", agent_end - agent_start);
+    const char *const argv[] = {"sh", "-c", loader, "sbxfs", size, NULL};
+    CLEANUP(stream_freep) struct stream *stream = NULL;
+    struct hello hello = {0};
+    int error = engine->ops->exec(engine, record, argv, &stream, why);
+    if (error == 0)
+        error = await_hello(stream, record, &hello, why);
+    if (error == 0)
+        *backend = agent_backend_new(direct_upgrade(TAKE(stream), hello.direct_fd));
+    return error;
+}

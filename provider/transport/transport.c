@@ -1,0 +1,381 @@
+#include "provider/transport/transport.h"
+
+#include "provider/base/alloc.h"
+#include "provider/transport/backend.h"
+#include "provider/transport/check.h"
+
+#include <errno.h>
+#include <string.h>
+#include <uthash.h>
+#include <utlist.h>
+
+enum {
+    BEAT_MS = 5000,
+    SILENT_BEATS_MAX = 6,
+    KEEP_ALIVE_MS = 4 * 60 * 1000, /* socket proxies drop a stream that is idle for ten minutes */
+};
+
+enum call_state {
+    CALL_WAITING, /* for a back end */
+    CALL_SENT,
+    CALL_DOOMED, /* to fail on the loop's next turn */
+};
+
+struct call {
+    uint64_t id;
+    enum call_state state;
+    struct expectation expected;
+    bool quiet;
+    int error;
+    reply_fn *done;
+    void *context;
+    struct buf frame; /* the request, while it waits */
+    struct call *prev, *next;
+    UT_hash_handle hh;
+};
+
+struct transport {
+    uv_loop_t *loop;
+    struct transport_owner *owner; /* NULL once freed */
+    struct observer *observer;
+    struct backend *backend;
+    uint32_t epoch;
+    uint64_t last_id, last_handle;
+
+    struct call *waiting, *doomed; /* lists */
+    struct call *sent;             /* by id */
+    bool asked;                    /* the owner knows of the waiting calls */
+    uv_idle_t turn;
+
+    size_t prompt_calls; /* sent, and to be answered without waiting for anything */
+    unsigned silent_beats;
+    uv_timer_t heart;
+
+    size_t uses; /* holds, and calls that are not quiet */
+    msec_t last_use;
+    unsigned handles; /* still to be closed */
+};
+
+static void on_turn(uv_idle_t *turn);
+static void on_beat(uv_timer_t *heart);
+
+static bool is_prompt(enum op op)
+{
+    return op <= OP_PING && op != OP_SYNC && op != OP_LOCK;
+}
+
+void transport_hold(struct transport *transport)
+{
+    transport->uses++;
+}
+
+void transport_touch(struct transport *transport)
+{
+    transport->last_use = clock_steady();
+}
+
+void transport_release(struct transport *transport)
+{
+    transport->uses--;
+    transport_touch(transport);
+}
+
+msec_t transport_idle_since(const struct transport *transport)
+{
+    return transport->uses > 0 ? NEVER : transport->last_use;
+}
+
+/* The call is in no list by now. */
+static void complete(struct transport *transport, struct call *call, const struct reply *reply)
+{
+    if (!call->quiet)
+        transport_release(transport);
+    if (call->done)
+        call->done(call->context, reply);
+    buf_free(&call->frame);
+    free(call);
+}
+
+static void doom(struct transport *transport, struct call *call, int error)
+{
+    call->state = CALL_DOOMED;
+    call->error = error;
+    DL_APPEND(transport->doomed, call);
+    if (transport->owner)
+        uv_idle_start(&transport->turn, on_turn);
+}
+
+static void fail_doomed(struct transport *transport)
+{
+    while (transport->doomed) {
+        struct call *call = transport->doomed;
+        DL_DELETE(transport->doomed, call);
+        complete(transport, call, &(struct reply){.error = call->error});
+    }
+}
+
+static void on_turn(uv_idle_t *turn)
+{
+    struct transport *transport = turn->data;
+    uv_idle_stop(turn);
+    fail_doomed(transport);
+    if (transport->owner && transport->waiting && !transport->asked) {
+        transport->asked = true;
+        transport->owner->wanted(transport->owner);
+    }
+}
+
+static void set_pace(struct transport *transport, uint64_t interval)
+{
+    if (uv_timer_get_repeat(&transport->heart) != interval)
+        uv_timer_start(&transport->heart, on_beat, interval, interval);
+}
+
+static void send_call(struct transport *transport, struct call *call, const struct request *request)
+{
+    call->state = CALL_SENT;
+    HASH_ADD(hh, transport->sent, id, sizeof call->id, call);
+    transport->prompt_calls += is_prompt(request->op);
+    set_pace(transport, BEAT_MS);
+    transport->backend->ops->send(transport->backend, call->id, request);
+}
+
+static bool is_too_long(const struct request *request)
+{
+    return (request->at.dir && strlen(request->at.dir) > WIRE_PATH_MAX) ||
+           (request->to.dir && strlen(request->to.dir) > WIRE_PATH_MAX) ||
+           (request->at.name && strlen(request->at.name) > NAME_MAX) ||
+           (request->to.name && strlen(request->to.name) > NAME_MAX);
+}
+
+static bool is_too_big(const struct request *request)
+{
+    return request->data.size > WIRE_DATA_MAX ||
+           request->args.size + request->env.size > WIRE_TEXT_MAX;
+}
+
+static struct call *submit(struct transport *transport, const struct request *request, bool quiet,
+                           reply_fn *done, void *context)
+{
+    struct call *call = NEW(struct call);
+    call->id = ++transport->last_id;
+    call->expected = (struct expectation){request->op, request->length, request->data.size};
+    call->quiet = quiet;
+    call->done = done;
+    call->context = context;
+    if (!quiet)
+        transport_hold(transport);
+
+    if (!transport->owner) {
+        doom(transport, call, -ENOENT);
+    } else if (is_too_long(request)) {
+        doom(transport, call, -ENAMETOOLONG);
+    } else if (is_too_big(request)) {
+        doom(transport, call, -E2BIG);
+    } else if (transport->backend) {
+        send_call(transport, call, request);
+    } else if (quiet) {
+        doom(transport, call, -ENOTCONN);
+    } else {
+        wire_put_request(&call->frame, call->id, request);
+        buf_append(&call->frame, request->data.data, request->data.size);
+        DL_APPEND(transport->waiting, call);
+        uv_idle_start(&transport->turn, on_turn);
+    }
+    return call;
+}
+
+struct call *transport_call(struct transport *transport, const struct request *request,
+                            reply_fn *done, void *context)
+{
+    return submit(transport, request, false, done, context);
+}
+
+struct call *transport_call_quietly(struct transport *transport, const struct request *request,
+                                    reply_fn *done, void *context)
+{
+    return submit(transport, request, true, done, context);
+}
+
+void transport_cancel(struct transport *transport, struct call *call)
+{
+    if (call->state == CALL_WAITING) {
+        DL_DELETE(transport->waiting, call);
+        doom(transport, call, -EINTR);
+    } else if (call->state == CALL_SENT && !is_prompt(call->expected.op)) {
+        const struct request cancel = {.op = OP_CANCEL, .offset = call->id};
+        transport_call_quietly(transport, &cancel, NULL, NULL);
+    }
+}
+
+void transport_refuse(struct transport *transport, int error)
+{
+    transport->asked = false;
+    while (transport->waiting) {
+        struct call *call = transport->waiting;
+        DL_DELETE(transport->waiting, call);
+        doom(transport, call, error);
+    }
+}
+
+void transport_attach(struct transport *transport, struct backend *backend)
+{
+    transport->backend = backend;
+    transport->asked = false;
+    transport->silent_beats = 0;
+    backend->transport = transport;
+    backend->ops->start(backend, transport->loop);
+    set_pace(transport, KEEP_ALIVE_MS);
+
+    while (transport->waiting) {
+        struct call *call = transport->waiting;
+        DL_DELETE(transport->waiting, call);
+
+        autobuf struct buf stored = call->frame;
+        call->frame = (struct buf){0};
+        struct frame frame;
+        struct request request;
+        if (wire_take_frame(&stored, &frame) == 0 && wire_get_request(frame.body, &request) == 0)
+            send_call(transport, call, &request);
+        else
+            doom(transport, call, -EINVAL);
+    }
+}
+
+static void detach(struct transport *transport, int error)
+{
+    struct backend *backend = TAKE(transport->backend);
+    if (!backend)
+        return;
+    backend->ops->destroy(backend);
+    transport->epoch++;
+    transport->prompt_calls = 0;
+    uv_timer_set_repeat(&transport->heart, 0);
+    uv_timer_stop(&transport->heart);
+
+    struct call *call = transport->sent;
+    HASH_CLEAR(hh, transport->sent);
+    for (; call; call = call->hh.next)
+        doom(transport, call, error);
+    if (transport->observer)
+        transport->observer->detached(transport->observer);
+}
+
+void transport_detach(struct transport *transport)
+{
+    detach(transport, -EIO);
+}
+
+void transport_lose(struct transport *transport, const char *cause)
+{
+    struct cause why; /* `cause` may be the back end's */
+    fail(&why, -EIO, "%s", cause);
+    transport_detach(transport);
+    transport->owner->lost(transport->owner, why.text);
+}
+
+/* Long waits prove nothing either way, so the container is then asked something prompt. */
+static void on_beat(uv_timer_t *heart)
+{
+    struct transport *transport = heart->data;
+    if (transport->prompt_calls > 0) {
+        if (++transport->silent_beats > SILENT_BEATS_MAX)
+            transport_lose(transport, "the container has not answered for 30 s");
+    } else if (transport->sent || uv_timer_get_repeat(heart) == KEEP_ALIVE_MS) {
+        transport_call_quietly(transport, &(struct request){.op = OP_PING}, NULL, NULL);
+    } else {
+        set_pace(transport, KEEP_ALIVE_MS);
+    }
+}
+
+static struct call *find_sent(const struct transport *transport, uint64_t id)
+{
+    struct call *call;
+    HASH_FIND(hh, transport->sent, &id, sizeof id, call);
+    return call;
+}
+
+void transport_deliver(struct transport *transport, uint64_t id, const struct reply *reply)
+{
+    struct call *call = find_sent(transport, id);
+    if (!call || !reply_is_plausible(&call->expected, reply)) {
+        transport_lose(transport, "the container sent an impossible reply");
+        return;
+    }
+    HASH_DEL(transport->sent, call);
+    if (is_prompt(call->expected.op)) {
+        transport->prompt_calls--;
+        transport->silent_beats = 0;
+    }
+
+    /* The kernel takes ENOSYS to mean that the whole mount lacks the operation. */
+    const struct reply unsupported = {.error = -EOPNOTSUPP};
+    complete(transport, call, reply->error == -ENOSYS ? &unsupported : reply);
+}
+
+void transport_notify(struct transport *transport, uint64_t id, const struct change *change)
+{
+    const struct call *cause = find_sent(transport, id);
+    if (transport->observer)
+        transport->observer->changed(transport->observer, change, cause ? cause->done : NULL,
+                                     cause ? cause->context : NULL);
+}
+
+void transport_observe(struct transport *transport, struct observer *observer)
+{
+    transport->observer = observer;
+}
+
+bool transport_is_connected(const struct transport *transport)
+{
+    return transport->backend != NULL;
+}
+
+const char *transport_name(const struct transport *transport)
+{
+    return transport->backend ? transport->backend->ops->name : NULL;
+}
+
+uint32_t transport_epoch(const struct transport *transport)
+{
+    return transport->epoch;
+}
+
+uint64_t transport_new_handle(struct transport *transport)
+{
+    return ++transport->last_handle;
+}
+
+struct transport *transport_new(uv_loop_t *loop, struct transport_owner *owner)
+{
+    struct transport *transport = NEW(struct transport);
+    transport->loop = loop;
+    transport->owner = owner;
+    transport->epoch = 1;
+    uv_idle_init(loop, &transport->turn);
+    uv_timer_init(loop, &transport->heart);
+    transport->turn.data = transport->heart.data = transport;
+    transport->handles = 2;
+    transport_touch(transport);
+    return transport;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct transport *transport = handle->data;
+    if (--transport->handles > 0)
+        return;
+    fail_doomed(transport);
+    free(transport);
+}
+
+void transport_free(struct transport *transport)
+{
+    if (!transport)
+        return;
+    transport->owner = NULL;
+    detach(transport, -ENOENT);
+    transport_refuse(transport, -ENOENT);
+    uv_close((uv_handle_t *)&transport->turn, on_closed);
+    uv_close((uv_handle_t *)&transport->heart, on_closed);
+}
