@@ -1,0 +1,106 @@
+# shellcheck shell=bash
+# What the scripts share: packages, privileges and the build. Sourcing it enters the project's root.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+PATH=$PATH:/usr/sbin:/sbin
+
+# COMMAND:PACKAGE is needed only if COMMAND is missing, so that another vendor's build is kept.
+# shellcheck disable=SC2034
+{
+    build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev libcurl4-openssl-dev
+        libcjson-dev libuv1-dev uthash-dev)
+    engine_packages=(dockerd:docker.io docker:docker-cli curl iproute2 iptables)
+    bench_packages=(fuse3 git mmdebstrap python3 sshfs)
+    test_packages=(libcmocka-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
+        apache2-utils busybox-static catatonit containernetworking-plugins docker-registry
+        inotify-tools libinotifytools0-dev node:nodejs openssh-server openssl podman procps rsync
+        sqlite3 vim)
+    lint_packages=(clang-format clang-tidy flake8 shellcheck)
+}
+
+# These would start a system service, now and at every boot.
+service_packages=(containerd docker.io docker-registry openssh-server podman)
+
+say() {
+    printf '\n== %s\n' "$*"
+}
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Under sudo, what is written in the project must still belong to the user.
+as_user() {
+    if ((EUID == 0 && ${SUDO_UID:-0} != 0)); then runuser -u "$SUDO_USER" -- "$@"; else "$@"; fi
+}
+
+installed() {
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
+}
+
+missing_packages() {
+    local entry
+    for entry; do
+        case $entry in
+        *:*) command -v "${entry%:*}" >/dev/null || echo "${entry#*:}" ;;
+        *) installed "$entry" || echo "$entry" ;;
+        esac
+    done
+}
+
+apt_install() (
+    local policy=/usr/sbin/policy-rc.d
+    if [[ ! -e $policy ]]; then
+        trap 'as_root rm -f "$policy"' EXIT
+        printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin "$policy"
+    fi
+    as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get install -qq \
+        -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 --no-install-recommends --no-remove "$@" \
+        </dev/null >/dev/null
+)
+
+disable_services() {
+    local package unit
+    command -v systemctl >/dev/null || return 0
+    for package; do
+        installed "$package" || continue
+        echo "Leaving the services of $package stopped and disabled."
+        for unit in $(dpkg-query --listfiles "$package" |
+            grep -oP '/systemd/system/\K[^/@]+\.(service|socket|timer)$'); do
+            as_root systemctl --quiet disable "$unit" &>/dev/null
+            [[ ! -d /run/systemd/system ]] || as_root systemctl stop "$unit"
+        done
+    done
+}
+
+# Installs what is missing, after naming it. Removes nothing and starts no service.
+install_packages() {
+    local packages services
+    command -v apt-get >/dev/null || die "this needs Debian or Ubuntu: see docs/development.md"
+    mapfile -t packages < <(missing_packages "$@" | sort -u)
+    ((${#packages[@]} > 0)) || return 0
+    mapfile -t services < <(missing_packages "${service_packages[@]}")
+
+    say "Installing with apt: ${packages[*]}"
+    as_root apt-get update -qq || echo "Going on with the package lists that apt has."
+    # Before Debian 13, and on Ubuntu, docker.io holds the client too.
+    apt-cache show docker-cli 2>/dev/null | grep -q . ||
+        packages=("${packages[@]/#docker-cli/docker.io}")
+    apt_install "${packages[@]}" || die "apt could not install them: see its message above"
+    disable_services "${services[@]}"
+}
+
+# build DIR [MESON_OPTION...]
+build() {
+    local dir=$1 output
+    shift
+    say "Building in $dir/"
+    [[ ! -e $dir/build.ninja ]] || set -- --reconfigure "$@"
+    output=$(as_user meson setup "$dir" "$@" 2>&1) || die "$output"
+    as_user ninja -C "$dir" --quiet
+}
