@@ -10,10 +10,10 @@ PATH=$PATH:/usr/sbin:/sbin
     build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev libcurl4-openssl-dev
         libcjson-dev libuv1-dev uthash-dev)
     engine_packages=(dockerd:docker.io docker:docker-cli curl iproute2 iptables)
-    bench_packages=(fuse3 git mmdebstrap python3 sshfs)
+    bench_packages=(busybox-static fuse3 git mmdebstrap procps python3 sshfs)
     test_packages=(libcmocka-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
-        apache2-utils busybox-static catatonit containernetworking-plugins docker-registry
-        inotify-tools libinotifytools0-dev node:nodejs openssh-server openssl podman procps rsync
+        apache2-utils catatonit containernetworking-plugins docker-registry
+        inotify-tools libinotifytools0-dev node:nodejs openssh-server openssl podman rsync
         sqlite3 vim)
     lint_packages=(clang-format clang-tidy flake8 shellcheck)
 }

@@ -13,7 +13,7 @@ Workspaces, cheapest first:
     shared          shared(*options, image=DEBIAN): the same, on a mount with these options
     sbx             a Mount of the test's own, with default settings and no workspace
     mount           mount(*options, image=DEBIAN, engine=engine, deployment=None, env=None,
-                    start=True): a Mount of the test's own
+                    user=None, start=True): a Mount of the test's own
     transport, image    run the test once for each, to be passed to `mount` or `shared`
 
 Engines, each in a network namespace of its own, which the daemons on it join:

@@ -3,7 +3,7 @@
 from .engine import BUSYBOX, DEBIAN, Engine
 from .mount import Mount, Workspace
 from .paths import BUILD, ROOT, SBXFS
-from .process import raises_errno, run, wait_for
+from .process import USER, as_user, raises_errno, run, wait_for
 
 __all__ = [
     "BUILD",
@@ -11,9 +11,11 @@ __all__ = [
     "DEBIAN",
     "ROOT",
     "SBXFS",
+    "USER",
     "Engine",
     "Mount",
     "Workspace",
+    "as_user",
     "raises_errno",
     "run",
     "wait_for",

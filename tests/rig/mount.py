@@ -12,7 +12,7 @@ from pathlib import Path
 from .engine import DEBIAN
 from .janitor import abort_mounts, fuse_mounts
 from .paths import SBXFS
-from .process import run, wait_for
+from .process import as_user, run, wait_for
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|Sanitizer:DEADLYSIGNAL|: runtime error: ")
 
@@ -34,9 +34,10 @@ class Mount:
 
     Each of `options` is passed as one `-o`. With image=None the product's default applies.
     `env` adds to the daemon's environment, and removes the names it maps to None.
+    With `user`, such as USER, that user mounts, and only commands run by `as_user` get in.
     """
 
-    def __init__(self, engine, *options, image=DEBIAN, deployment=None, env=None):
+    def __init__(self, engine, *options, image=DEBIAN, deployment=None, env=None, user=None):
         self.engine = engine
         self.options = list(options)
         self.image = engine.image(image)
@@ -45,6 +46,12 @@ class Mount:
         self.dir.chmod(0o755)
         self.path = self.dir / "sbx"
         self.process = None
+        self.program = SBXFS
+        self.as_user = as_user(user)
+        if user:
+            self.program = shutil.copy(SBXFS, self.dir)  # the build may be out of the user's reach
+            shutil.chown(self.dir, user)
+            shutil.chown(engine.socket, user)
         variables = {
             **engine.environment(),
             "HOME": str(self.dir),
@@ -68,7 +75,8 @@ class Mount:
         options = [f"deployment={self.deployment}"]
         options += [f"image={self.image}"] if self.image else []
         words = [word for option in options + self.options for word in ("-o", option)]
-        return [*self.engine.enter, str(SBXFS), *flags, *words, str(self.path)]
+        program = [*self.engine.enter, *self.as_user, str(self.program)]
+        return [*program, *flags, *words, str(self.path)]
 
     @property
     def mounted(self):
