@@ -3,7 +3,8 @@
 from .engine import BUSYBOX, DEBIAN, Engine
 from .mount import Mount, Workspace
 from .paths import BUILD, ROOT, SBXFS
-from .process import USER, as_user, raises_errno, run, wait_for
+from .process import raises_errno, run, wait_for
+from .user import USER, as_user
 
 __all__ = [
     "BUILD",

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from .engine import ENGINE_SCRIPT
 from .paths import ROOT
+from .user import user_may_mount
 
 MNT_FORCE, MNT_DETACH = 1, 2
 
@@ -67,6 +68,7 @@ class Janitor:
             self._process.stdin.write(b"0\n")
 
 
+@user_may_mount()
 def main():
     scratch = Path(sys.argv[1])
     orders = open(0, "rb", buffering=0)

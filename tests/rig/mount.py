@@ -12,7 +12,8 @@ from pathlib import Path
 from .engine import DEBIAN
 from .janitor import abort_mounts, fuse_mounts
 from .paths import SBXFS
-from .process import as_user, run, wait_for
+from .process import run, wait_for
+from .user import as_user
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|Sanitizer:DEADLYSIGNAL|: runtime error: ")
 

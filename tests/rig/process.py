@@ -6,14 +6,6 @@ import shlex
 import subprocess
 import time
 
-# Someone who is not root. Every Debian and Ubuntu has this account, and nothing runs as it.
-USER = "games"
-
-
-def as_user(user):
-    """The words to put before a command so that `user` runs it; none for None."""
-    return ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"] if user else []
-
 
 def run(*command, check=True, timeout=60, **options):
     """subprocess.run, with output captured as text (unless text=False) and a time limit.
