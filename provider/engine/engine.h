@@ -80,6 +80,8 @@ enum engine_event {
     ENGINE_OUT_OF_MEMORY, /* a process in workspace `id` was killed */
     ENGINE_SUBSCRIBED,    /* events flow from now on, and earlier ones may have been missed */
 };
+
+/* `id` is NULL with ENGINE_SUBSCRIBED, which may come again whenever a fresh list is due. */
 typedef void engine_event_fn(void *context, enum engine_event event, const char *id);
 
 struct engine;
@@ -106,18 +108,20 @@ struct engine_ops {
 
     /*
      * Gives a claimed workspace a stopped container whose init runs `command`, and whichever
-     * volumes it lacks, writable by its user. Updates `record`.
+     * volumes it lacks, writable by its user. If another mount came first, takes that container and
+     * its standing. Updates `record`. -ENOENT if the workspace or its image is gone.
      */
     int (*create)(struct engine *engine, struct record *record, const char *const *command,
                   struct cause *why);
 
-    /* Both succeed if there is nothing to do. -ENOENT from `start` means that it is ABSENT. */
+    /* Both succeed if there is nothing to do. `start` also unpauses; its -ENOENT means ABSENT. */
     int (*start)(struct engine *engine, const struct record *record, struct cause *why);
     int (*stop)(struct engine *engine, const struct record *record, struct cause *why);
 
     /*
-     * Replaces the standing, and updates `record`. -EEXIST if a new name is taken. Setting `ready`
-     * and the name outlast the container; the rest needs one.
+     * Applies what differs between `standing` and the record's, keeps what other mounts changed,
+     * and updates `record`. -EEXIST if a new name is taken. The name and `ready`, which is never
+     * unset, outlast the container; the times need one, or it is -ESRCH.
      */
     int (*update)(struct engine *engine, struct record *record, const struct standing *standing,
                   struct cause *why);

@@ -16,7 +16,10 @@ enum channel {
 struct stream;
 
 struct stream_ops {
-    /* Takes some bytes and returns how many; or -EAGAIN, and then the same bytes must come next. */
+    /*
+     * Takes some bytes and returns how many; or -EAGAIN, and then the same bytes must come next.
+     * Podman holds back a last byte 0x10 until more follow, so never end on one and then wait.
+     */
     ssize_t (*send)(struct stream *stream, const void *data, size_t size);
 
     /* Gives some bytes of one channel, 0 at the end, or -EAGAIN. Poll only after -EAGAIN. */
@@ -25,7 +28,10 @@ struct stream_ops {
     /* Blocks. The exit status of the process, once the stream has ended. */
     int (*status)(struct stream *stream, struct cause *why);
 
-    /* Blocks. A pidfd of the process if it provably runs on this machine, else a negative errno. */
+    /*
+     * Blocks. A pidfd of the process if it provably runs on this machine, else a negative errno.
+     * Ask once the process has written something: until then the engine may not know its pid.
+     */
     int (*pidfd)(struct stream *stream);
 
     /* Does not block. The process sees the end of its input and is not killed. */

@@ -1,0 +1,99 @@
+#include "provider/engine/docker/container.h"
+
+#include "provider/base/alloc.h"
+
+#include <errno.h>
+
+enum {
+    /* Only init's child gets the signal and it ends at once, unless someone has stopped it. */
+    STOP_GRACE_SECONDS = 1,
+};
+
+enum container_state container_state_of(const char *word)
+{
+    if (strcmp(word, "running") == 0)
+        return CONTAINER_RUNNING;
+    return strcmp(word, "paused") == 0 ? CONTAINER_PAUSED : CONTAINER_STOPPED;
+}
+
+int container_state(const struct docker *docker, const char *container, enum container_state *state,
+                    struct cause *why)
+{
+    autojson cJSON *reply = NULL;
+    int error = -ENOENT;
+    if (*container)
+        error = http_call(docker->http, "GET", NULL, &reply, why, "/containers/%s/json", container);
+    if (error < 0 && error != -ENOENT)
+        return fail(why, error, "cannot inspect the container: %s", why->text);
+    *state = error == 0 ? container_state_of(json_text(json_get(reply, "State"), "Status"))
+                        : CONTAINER_ABSENT;
+    return 0;
+}
+
+static int act(const struct docker *docker, const char *container, const char *action,
+               struct cause *why)
+{
+    if (!*container)
+        return -ENOENT;
+    return http_call(docker->http, "POST", NULL, NULL, why, "/containers/%s/%s", container, action);
+}
+
+bool state_behind(const struct docker *docker, const char *container, int error,
+                  enum container_state *state)
+{
+    struct cause ignored;
+    return http_was_refused(error) && container_state(docker, container, state, &ignored) == 0;
+}
+
+int docker_start(struct engine *engine, const struct record *record, struct cause *why)
+{
+    const struct docker *docker = docker_of(engine);
+    int error = act(docker, record->container, "start", why);
+
+    enum container_state state;
+    if (state_behind(docker, record->container, error, &state)) {
+        if (state == CONTAINER_ABSENT)
+            return fail(why, -ENOENT, "the container has been removed");
+        if (state == CONTAINER_RUNNING)
+            return 0;
+        if (state == CONTAINER_PAUSED)
+            error = act(docker, record->container, "unpause", why);
+    }
+    if (error < 0)
+        return fail(why, error == -ENOENT ? -EINVAL : error, "cannot start the container: %s",
+                    why->text);
+    return 0;
+}
+
+int docker_stop(struct engine *engine, const struct record *record, struct cause *why)
+{
+    const struct docker *docker = docker_of(engine);
+    autofree char *stop = xasprintf("stop?t=%d", STOP_GRACE_SECONDS);
+    int error = act(docker, record->container, stop, why);
+
+    enum container_state state;
+    if (state_behind(docker, record->container, error, &state)) {
+        if (state == CONTAINER_ABSENT || state == CONTAINER_STOPPED)
+            return 0;
+        if (state == CONTAINER_PAUSED && act(docker, record->container, "unpause", why) == 0)
+            error = act(docker, record->container, stop, why);
+    }
+    return error < 0 ? fail(why, error, "cannot stop the container: %s", why->text) : 0;
+}
+
+int container_remove(const struct docker *docker, const char *container, struct cause *why)
+{
+    autofree char *path = xasprintf("/containers/%s?force=1&v=1", container);
+    const struct http_request request = {"DELETE", path, .time_limit = REMOVE_TIME_LIMIT};
+    int error = http_send(docker->http, &request, NULL, why);
+
+    /* Someone else is removing it, and its volumes are in use until that is done. */
+    if (error == -EBUSY && strstr(why->text, "in progress"))
+        error = act(docker, container, "wait?condition=removed", why);
+
+    enum container_state state;
+    if (error == 0 || error == -ENOENT ||
+        (state_behind(docker, container, error, &state) && state == CONTAINER_ABSENT))
+        return 0;
+    return fail(why, error, "cannot remove the container: %s", why->text);
+}

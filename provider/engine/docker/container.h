@@ -1,0 +1,21 @@
+/* One container, by the engine's id for it. An empty id is a container that is absent. */
+#pragma once
+
+#include "provider/engine/docker/docker.h"
+
+/* From the API's word for it. */
+enum container_state container_state_of(const char *word);
+
+/* Never out of date, unlike the list. */
+int container_state(const struct docker *docker, const char *container, enum container_state *state,
+                    struct cause *why);
+
+/*
+ * Engines do not agree on how to refuse, and a 404 may be about the network. So the state is what
+ * explains a request's `error`. False if that was no refusal, or the state is not to be had.
+ */
+bool state_behind(const struct docker *docker, const char *container, int error,
+                  enum container_state *state);
+
+/* Kills and removes it, with the anonymous volumes that its image asked for. It may be gone. */
+int container_remove(const struct docker *docker, const char *container, struct cause *why);

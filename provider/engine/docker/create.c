@@ -1,0 +1,292 @@
+/* Making a workspace's container, for the first time or after it was pruned. */
+#include "provider/base/alloc.h"
+#include "provider/base/layout.h"
+#include "provider/engine/docker/container.h"
+#include "provider/engine/docker/labels.h"
+#include "provider/engine/docker/survey.h"
+#include "provider/engine/docker/volume.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <tar.h>
+
+enum {
+    RACE_ATTEMPTS = 20,
+    RACE_PAUSE = 100,
+    TAR_BLOCK = 512,
+};
+
+/* Copying a large image's layers can take minutes on a slow storage driver. */
+#define CREATE_TIME_LIMIT (5 * MINUTE)
+
+static const char *const mount_points[] = {
+    [VOLUME_CACHE] = CACHE_DIR,
+    [VOLUME_HOME] = HOME_DIR,
+    [VOLUME_WORKSPACE] = WORKSPACE_DIR,
+};
+
+/* A container that is about to be made. */
+struct plan {
+    const struct docker *docker;
+    const struct record *record;
+    const struct holding *found; /* what the workspace has already */
+    const char *const *command;
+};
+
+static bool is_shared(const struct plan *plan, enum volume volume)
+{
+    return volume == VOLUME_CACHE && plan->record->blueprint.cache;
+}
+
+static bool is_new(const struct plan *plan, enum volume volume)
+{
+    return !is_shared(plan, volume) && !holding_has(plan->found, volume);
+}
+
+/* ---- The request ---- */
+
+static cJSON *describe_mount(const struct plan *plan, enum volume volume)
+{
+    const struct blueprint *blueprint = &plan->record->blueprint;
+    struct name own = volume_name(&plan->docker->realm, blueprint->id, volume);
+    cJSON *mount = cJSON_CreateObject();
+    cJSON_AddStringToObject(mount, "Type", "volume");
+    cJSON_AddStringToObject(mount, "Source", is_shared(plan, volume) ? blueprint->cache : own.text);
+    cJSON_AddStringToObject(mount, "Target", mount_points[volume]);
+
+    /* What the image has there fills a new volume, but not an emptied one or a checkout's. */
+    bool filled = is_new(plan, volume) && !(volume == VOLUME_WORKSPACE && blueprint->repo);
+    cJSON_AddBoolToObject(cJSON_AddObjectToObject(mount, "VolumeOptions"), "NoCopy", !filled);
+    return mount;
+}
+
+static void describe_mounts(const struct plan *plan, cJSON *host)
+{
+    cJSON *mounts = cJSON_AddArrayToObject(host, "Mounts");
+    for (enum volume volume = 0; volume < COUNT_OF(mount_points); volume++)
+        cJSON_AddItemToArray(mounts, describe_mount(plan, volume));
+
+    /* The runtime gives /tmp the mode that it has in the image, so the user has to own it. */
+    const struct blueprint *blueprint = &plan->record->blueprint;
+    autobuf struct buf options = {0};
+    buf_printf(&options, "rw,exec,nosuid,nodev,mode=1777,size=%" PRIu64, blueprint->tmp_size);
+    if (blueprint->uid != 0 && http_is_podman(plan->docker->http))
+        buf_puts(&options, ",U");
+    else if (blueprint->uid != 0)
+        buf_printf(&options, ",uid=%" PRIu32 ",gid=%" PRIu32, blueprint->uid, blueprint->gid);
+    cJSON_AddStringToObject(cJSON_AddObjectToObject(host, "Tmpfs"), "/tmp", buf_text(&options));
+}
+
+static void describe_confinement(const struct blueprint *blueprint, cJSON *host)
+{
+    json_add_strings(host, "CapDrop", STRINGS("ALL"));
+    if (blueprint->uid == 0)
+        json_add_strings(
+            host, "CapAdd",
+            STRINGS("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"));
+    json_add_strings(host, "SecurityOpt", STRINGS("no-new-privileges"));
+    cJSON_AddBoolToObject(host, "ReadonlyRootfs", blueprint->read_only_root);
+    cJSON_AddStringToObject(host, "NetworkMode", blueprint->network);
+
+    json_add_integer(host, "NanoCpus", (uint64_t)blueprint->millicpus * 1000000);
+    json_add_integer(host, "PidsLimit", blueprint->pids);
+    json_add_integer(host, "Memory", blueprint->memory);
+    json_add_integer(host, "MemorySwap", blueprint->memory); /* memory and swap together */
+}
+
+static cJSON *describe_container(const struct plan *plan)
+{
+    const struct blueprint *blueprint = &plan->record->blueprint;
+    autofree char *user = xasprintf("%" PRIu32 ":%" PRIu32, blueprint->uid, blueprint->gid);
+
+    cJSON *body = cJSON_CreateObject();
+    cJSON_AddStringToObject(body, "Image", blueprint->image);
+    cJSON_AddStringToObject(body, "User", user);
+    cJSON_AddStringToObject(body, "WorkingDir", WORKSPACE_DIR);
+    cJSON_AddStringToObject(body, "StopSignal", "SIGTERM");
+    cJSON_AddItemToObject(body, "Labels", container_labels(plan->docker->deployment, blueprint));
+    json_add_strings(body, "Entrypoint", STRINGS(plan->command[0]));
+    json_add_strings(body, "Cmd", plan->command + 1);
+    json_add_strings(body, "Env", (const char *const *)blueprint->env);
+    json_add_strings(cJSON_AddObjectToObject(body, "Healthcheck"), "Test", STRINGS("NONE"));
+
+    cJSON *host = cJSON_AddObjectToObject(body, "HostConfig");
+    cJSON_AddTrueToObject(host, "Init");
+    describe_confinement(blueprint, host);
+    describe_mounts(plan, host);
+    return body;
+}
+
+/* ---- Opening volumes to a user who is not root ---- */
+
+/* Fills a zeroed block with the ustar header of the directory that the archive is unpacked in. */
+static void write_directory_header(char block[static TAR_BLOCK], unsigned mode, uint32_t uid,
+                                   uint32_t gid)
+{
+    enum {
+        MODE = 100,
+        UID = 108,
+        GID = 116,
+        TIME = 136,
+        SUM = 148,
+        TYPE = 156,
+        MAGIC = 257
+    };
+
+    block[0] = '/'; /* Docker would skip "." */
+    snprintf(block + MODE, 8, "%07o", mode);
+    snprintf(block + TIME, 12, "%011llo", (unsigned long long)time(NULL) & 077777777777);
+    block[TYPE] = DIRTYPE;
+    memcpy(block + MAGIC, TMAGIC "\0" TVERSION, TMAGLEN + TVERSLEN);
+
+    /* In base 256, since seven octal digits are too few for an id. */
+    block[UID] = block[GID] = (char)0x80;
+    for (int byte = 0; byte < 4; byte++) {
+        block[UID + 7 - byte] = (char)(uid >> (8 * byte));
+        block[GID + 7 - byte] = (char)(gid >> (8 * byte));
+    }
+
+    unsigned sum = 0;
+    memset(block + SUM, ' ', 8);
+    for (size_t i = 0; i < TAR_BLOCK; i++)
+        sum += (unsigned char)block[i];
+    snprintf(block + SUM, 7, "%06o", sum & 0777777);
+}
+
+/*
+ * A new volume is root's, and nothing inside may change that. The engine itself can, by unpacking
+ * an archive into it, which needs no program from the image and works with a read-only root.
+ */
+static int open_volume(const struct plan *plan, const char *container, enum volume volume,
+                       struct cause *why)
+{
+    const struct blueprint *blueprint = &plan->record->blueprint;
+    char archive[3 * TAR_BLOCK] = "";
+    if (is_shared(plan, volume))
+        write_directory_header(archive, 01777, 0, 0);
+    else
+        write_directory_header(archive, 0755, blueprint->uid, blueprint->gid);
+
+    autofree char *path =
+        xasprintf("/containers/%s/archive?path=%s", container, mount_points[volume]);
+    const struct http_request request = {"PUT", path, .tar = {archive, sizeof archive}};
+    int error = http_send(plan->docker->http, &request, NULL, why);
+    if (error < 0)
+        return fail(why, error, "cannot give %s to the workspace's user: %s", mount_points[volume],
+                    why->text);
+    return 0;
+}
+
+static int open_volumes(const struct plan *plan, const char *container, struct cause *why)
+{
+    const struct record *record = plan->record;
+    int error = 0;
+    for (enum volume volume = 0; volume < COUNT_OF(mount_points) && error == 0; volume++) {
+        bool untouched = !record->standing.ready || !holding_has(plan->found, volume);
+        if (record->blueprint.uid != 0 && untouched)
+            error = open_volume(plan, container, volume, why);
+    }
+    return error;
+}
+
+/* ---- The steps ---- */
+
+static int create_volumes(const struct plan *plan, struct cause *why)
+{
+    int error = 0;
+    for (enum volume volume = 0; volume < COUNT_OF(mount_points) && error == 0; volume++) {
+        if (is_new(plan, volume))
+            error = volume_create(plan->docker, plan->record, volume, why);
+    }
+    return error;
+}
+
+static int create_container(const struct plan *plan, cJSON **reply, struct cause *why)
+{
+    const struct record *record = plan->record;
+    struct name name =
+        container_name(&plan->docker->realm, record->blueprint.id, &record->standing);
+    autofree char *path = xasprintf("/containers/create?name=%s", name.text);
+    autojson cJSON *body = describe_container(plan);
+    const struct http_request request = {"POST", path, body, .time_limit = CREATE_TIME_LIMIT};
+    int error = http_send(plan->docker->http, &request, reply, why);
+    if (error == 0 && !*json_text(*reply, "Id"))
+        error = fail(why, -EPROTO, "the engine gave no id");
+    if (error == 0)
+        return 0;
+
+    /* Podman says it with a 500. */
+    if (error == -EBUSY || strstr(why->text, "is already in use"))
+        error = -EAGAIN;
+    return fail(why, error, "cannot create the container: %s", why->text);
+}
+
+/*
+ * Two mounts that bring back one pruned workspace may give its container different names. Each
+ * looks after making its own, so at least one sees the other's, and gives way with -EAGAIN.
+ */
+static int check_alone(const struct plan *plan, struct cause *why)
+{
+    if (!plan->record->standing.ready)
+        return 0;
+    autosurvey struct survey survey = {0};
+    int error = survey_take(plan->docker, plan->record->blueprint.id, &survey, why);
+    if (error == 0 && (!survey.holdings || cJSON_GetArraySize(survey.holdings->containers) != 1))
+        return fail(why, -EAGAIN, "another mount is changing the workspace; try again");
+    return error;
+}
+
+static int try_create(const struct docker *docker, struct record *record,
+                      const char *const *command, struct cause *why)
+{
+    autosurvey struct survey survey = {0};
+    struct holding *found;
+    int error = survey_one(docker, record->blueprint.id, &survey, &found, why);
+    if (error < 0)
+        return error;
+
+    if (found->record.state != CONTAINER_ABSENT) {
+        record->standing = found->record.standing;
+        record->state = found->record.state;
+        memcpy(record->container, found->record.container, sizeof record->container);
+        return 0;
+    }
+    if (record->standing.ready && !found->record.standing.ready)
+        return fail(why, -ENOENT, "the workspace is being destroyed");
+    memcpy(record->standing.name, found->record.standing.name, sizeof record->standing.name);
+
+    const struct plan plan = {docker, record, found, command};
+    autojson cJSON *reply = NULL;
+    error = create_volumes(&plan, why);
+    if (error == 0)
+        error = create_container(&plan, &reply, why);
+    if (error < 0)
+        return error;
+
+    const char *container = json_text(reply, "Id");
+    error = check_alone(&plan, why);
+    if (error == 0)
+        error = open_volumes(&plan, container, why);
+    if (error < 0) {
+        struct cause ignored;
+        container_remove(docker, container, &ignored);
+        return error;
+    }
+    record->state = CONTAINER_STOPPED;
+    snprintf(record->container, sizeof record->container, "%s", container);
+    return 0;
+}
+
+int docker_create(struct engine *engine, struct record *record, const char *const *command,
+                  struct cause *why)
+{
+    for (int attempt = 0; attempt < RACE_ATTEMPTS; attempt++) {
+        int error = try_create(docker_of(engine), record, command, why);
+        if (error != -EAGAIN)
+            return error;
+        poll(NULL, 0, RACE_PAUSE + (int)(clock_steady() % RACE_PAUSE));
+    }
+    return -EBUSY;
+}

@@ -1,0 +1,59 @@
+#include "provider/engine/docker/docker.h"
+
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/config.h"
+
+#include <errno.h>
+
+static void docker_destroy(struct engine *engine)
+{
+    struct docker *docker = CONTAINER_OF(engine, struct docker, engine);
+    http_free(docker->http);
+    free(docker->deployment);
+    free(docker->config);
+    free(docker);
+}
+
+static const struct engine_ops docker_ops = {
+    .name = "docker",
+    .list = docker_list,
+    .inspect = docker_inspect,
+    .watch = docker_watch,
+    .pull = docker_pull,
+    .claim = docker_claim,
+    .create = docker_create,
+    .start = docker_start,
+    .stop = docker_stop,
+    .update = docker_update,
+    .remove = docker_remove,
+    .exec = docker_exec,
+    .destroy = docker_destroy,
+};
+
+int docker_open(const struct engine_options *options, struct engine **engine, struct cause *why)
+{
+    struct realm realm;
+    if (!realm_of(options->deployment, &realm))
+        return fail(why, -EINVAL,
+                    "deployment must be 1 to %zu characters long, where . and _ count as three",
+                    sizeof realm.text - 1);
+
+    struct endpoint endpoint = {0};
+    struct http *http = NULL;
+    int error = endpoint_find(options->address, &endpoint, why);
+    if (error == 0)
+        error = http_open(&endpoint, &http, why);
+    if (error < 0)
+        return error;
+
+    struct docker *docker = NEW(struct docker);
+    *docker = (struct docker){
+        .engine = {&docker_ops, http_endpoint(http)->address},
+        .http = http,
+        .deployment = xstrdup(options->deployment),
+        .realm = realm,
+        .config = config_directory(),
+    };
+    *engine = &docker->engine;
+    return 0;
+}

@@ -1,0 +1,49 @@
+/* The engine for Docker, and for Podman through its Docker API. engine.h documents the calls. */
+#pragma once
+
+#include "provider/engine/docker/http.h"
+#include "provider/engine/docker/names.h"
+
+/* Nothing in it changes once it is open. */
+struct docker {
+    struct engine engine;
+    struct http *http;
+    char *deployment;
+    struct realm realm;
+    char *config; /* the docker CLI's directory */
+};
+
+static inline const struct docker *docker_of(struct engine *engine)
+{
+    return CONTAINER_OF(engine, struct docker, engine);
+}
+
+int docker_open(const struct engine_options *options, struct engine **engine, struct cause *why);
+
+/* state.c */
+int docker_list(struct engine *engine, struct record **records, size_t *count, struct cause *why);
+int docker_inspect(struct engine *engine, const char *id, struct record *record, struct cause *why);
+int docker_claim(struct engine *engine, const struct record *record, struct cause *why);
+int docker_update(struct engine *engine, struct record *record, const struct standing *standing,
+                  struct cause *why);
+int docker_remove(struct engine *engine, const struct record *record, struct cause *why);
+
+/* create.c */
+int docker_create(struct engine *engine, struct record *record, const char *const *command,
+                  struct cause *why);
+
+/* container.c */
+int docker_start(struct engine *engine, const struct record *record, struct cause *why);
+int docker_stop(struct engine *engine, const struct record *record, struct cause *why);
+
+/* exec.c */
+int docker_exec(struct engine *engine, const struct record *record, const char *const *argv,
+                struct stream **stream, struct cause *why);
+
+/* events.c */
+int docker_watch(struct engine *engine, engine_event_fn *report, void *context,
+                 struct oversight *oversight, struct cause *why);
+
+/* pull.c */
+int docker_pull(struct engine *engine, const char *image, enum pull_policy policy,
+                struct oversight *oversight, struct cause *why);

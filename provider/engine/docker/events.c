@@ -1,0 +1,128 @@
+/* The engine's events, reduced to which workspace each is about. */
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/labels.h"
+#include "provider/engine/docker/survey.h"
+#include "provider/engine/docker/volume.h"
+
+#include <errno.h>
+
+struct watcher {
+    struct listener listener;
+    const struct docker *docker;
+    engine_event_fn *report;
+    void *context;
+
+    /* The workspace of each claim. A volume's event holds only its name, and a claim's has no id.
+     */
+    cJSON *holders;
+};
+
+/* Returns the workspace's id, or NULL if the labels name none. */
+static const char *note_holder(struct watcher *watcher, const char *claim, const cJSON *labels)
+{
+    const char *id = json_text(labels, LABEL_WORKSPACE);
+    if (!is_workspace_id(id))
+        return NULL;
+    cJSON_DeleteItemFromObjectCaseSensitive(watcher->holders, claim);
+    cJSON_AddStringToObject(watcher->holders, claim, id);
+    return id;
+}
+
+static int opened(struct listener *listener, struct cause *why)
+{
+    struct watcher *watcher = CONTAINER_OF(listener, struct watcher, listener);
+    autojson cJSON *claims = NULL;
+    int error = list_volumes(watcher->docker, "label", LABEL_GENERATION, &claims, why);
+    if (error < 0)
+        return error;
+
+    const cJSON *claim;
+    cJSON_ArrayForEach(claim, claims) {
+        if (claim_name_parse(&watcher->docker->realm, json_text(claim, "Name")))
+            note_holder(watcher, json_text(claim, "Name"), json_get(claim, "Labels"));
+    }
+    watcher->report(watcher->context, ENGINE_SUBSCRIBED, NULL);
+    return 0;
+}
+
+/* Tells of whoever held the claim before the event, and whoever holds it now. */
+static int claim_changed(struct watcher *watcher, const char *claim, bool created,
+                         struct cause *why)
+{
+    autojson cJSON *former = cJSON_DetachItemFromObjectCaseSensitive(watcher->holders, claim);
+    if (former)
+        watcher->report(watcher->context, ENGINE_CHANGED, former->valuestring);
+    else if (!created) /* it came and went too fast to be read, but a list may have seen it */
+        watcher->report(watcher->context, ENGINE_SUBSCRIBED, NULL);
+    if (!created)
+        return 0;
+
+    autojson cJSON *labels = NULL;
+    int error = volume_read(watcher->docker, claim, &labels, why);
+    const char *id = note_holder(watcher, claim, labels);
+    if (id)
+        watcher->report(watcher->context, ENGINE_CHANGED, id);
+    return error == -ENOENT ? 0 : error;
+}
+
+static int volume_changed(struct watcher *watcher, const char *name, bool created,
+                          struct cause *why)
+{
+    const struct realm *realm = &watcher->docker->realm;
+    if (claim_name_parse(realm, name))
+        return claim_changed(watcher, name, created, why);
+
+    /* A new volume for files is no news: its container's event follows. */
+    char id[WORKSPACE_ID_SIZE + 1];
+    enum volume volume;
+    if (volume_name_parse(realm, name, id, &volume) && (!created || volume == VOLUME_READY))
+        watcher->report(watcher->context, ENGINE_CHANGED, id);
+    return 0;
+}
+
+static int heard(struct listener *listener, const cJSON *event, struct cause *why)
+{
+    struct watcher *watcher = CONTAINER_OF(listener, struct watcher, listener);
+    const cJSON *actor = json_get(event, "Actor");
+    const char *name = json_text(json_get(actor, "Attributes"), "name");
+
+    /* Docker gives a volume's name as its id, and Podman as an attribute. */
+    if (json_is(event, "Type", "volume"))
+        return volume_changed(watcher, *name ? name : json_text(actor, "ID"),
+                              json_is(event, "Action", "create"), why);
+
+    char id[WORKSPACE_ID_SIZE + 1];
+    struct standing standing;
+    if (container_name_parse(&watcher->docker->realm, name, id, &standing))
+        watcher->report(watcher->context,
+                        json_is(event, "Action", "oom") ? ENGINE_OUT_OF_MEMORY : ENGINE_CHANGED,
+                        id);
+    return 0;
+}
+
+int docker_watch(struct engine *engine, engine_event_fn *report, void *context,
+                 struct oversight *oversight, struct cause *why)
+{
+    /* A filter on labels would drop the events of volumes. "died" and "remove" are Podman's. */
+    autojson cJSON *filters = cJSON_CreateObject();
+    json_add_strings(filters, "type", STRINGS("container", "volume"));
+    json_add_strings(filters, "event",
+                     STRINGS("create", "start", "die", "died", "pause", "unpause", "rename", "oom",
+                             "destroy", "remove"));
+    autofree char *query = http_escape_json(filters);
+    autofree char *path = xasprintf("/events?filters=%s", query);
+
+    autojson cJSON *holders = cJSON_CreateObject();
+    struct watcher watcher = {{opened, heard}, docker_of(engine), report, context, holders};
+    const struct http_request request = {
+        .method = "GET",
+        .path = path,
+        .time_limit = NEVER,
+        .listener = &watcher.listener,
+        .oversight = oversight,
+    };
+    int error = http_send(watcher.docker->http, &request, NULL, why);
+    if (error == 0)
+        return fail(why, -ECONNRESET, "the engine at %s stopped sending events", engine->address);
+    return error;
+}

@@ -1,0 +1,314 @@
+/* A process in a container, over an HTTP connection that is taken over once it has started. */
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/container.h"
+#include "provider/engine/docker/frames.h"
+#include "provider/engine/docker/link.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+enum {
+    READ_SIZE = 128 * 1024,
+    HEAD_MAX_SIZE = 64 * 1024,
+    TLS_RECORD_SIZE = 16 * 1024,
+    SEND_BUFFER_SIZE = 1024 * 1024,
+};
+
+#define EXIT_TIME_LIMIT (10 * SECOND)
+
+/*
+ * Podman looks for detach keys even without a terminal, and that cannot be turned off. With these
+ * it holds back no byte but 0x10, and it would take sixteen of those, each sent alone, to detach.
+ */
+#define FOUR_KEYS "ctrl-p,ctrl-p,ctrl-p,ctrl-p"
+#define DETACH_KEYS FOUR_KEYS "," FOUR_KEYS "," FOUR_KEYS "," FOUR_KEYS
+
+struct exec {
+    struct stream stream;
+    const struct docker *docker;
+    char *id, *container;
+    struct link *link;
+    struct frames frames;
+    struct buf unsent; /* TLS must be offered a blocked record again from the same address */
+};
+
+static struct exec *exec_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct exec, stream);
+}
+
+/* ---- Bytes ---- */
+
+static ssize_t send_now(struct exec *exec, const void *data, size_t size)
+{
+    size_t sent = 0;
+    CURLcode code = curl_easy_send(exec->link->curl, data, size, &sent);
+    if (code == CURLE_OK && sent > 0)
+        return (ssize_t)sent;
+    return code == CURLE_OK || code == CURLE_AGAIN ? -EAGAIN : -EPIPE;
+}
+
+static ssize_t exec_send(struct stream *stream, const void *data, size_t size)
+{
+    struct exec *exec = exec_of(stream);
+    if (size == 0)
+        return 0;
+    if (!exec->link->endpoint->tls)
+        return send_now(exec, data, size);
+
+    if (exec->unsent.size == 0)
+        buf_append(&exec->unsent, data, MIN(size, TLS_RECORD_SIZE));
+    ssize_t sent = send_now(exec, exec->unsent.data, exec->unsent.size);
+    if (sent != -EAGAIN)
+        buf_consume(&exec->unsent, exec->unsent.size);
+    return sent;
+}
+
+/* Adds to the frames' input. Returns how much, 0 at the end, or a negative errno. */
+static ssize_t fill(struct exec *exec)
+{
+    struct buf *input = &exec->frames.input;
+    size_t size = 0;
+    CURLcode code =
+        curl_easy_recv(exec->link->curl, buf_reserve(input, READ_SIZE), READ_SIZE, &size);
+    if (code != CURLE_OK)
+        return code == CURLE_AGAIN ? -EAGAIN : -ECONNRESET;
+    input->size += size;
+    return (ssize_t)size;
+}
+
+static ssize_t exec_receive(struct stream *stream, void *data, size_t size, enum channel *channel)
+{
+    struct exec *exec = exec_of(stream);
+    for (;;) {
+        ssize_t taken = frames_take(&exec->frames, data, size, channel);
+        if (taken != -EAGAIN || size == 0)
+            return taken;
+        ssize_t filled = fill(exec);
+        if (filled == -EAGAIN)
+            return -EAGAIN;
+
+        /* An engine that closes with input unread resets the connection. That is an end too. */
+        if (filled <= 0)
+            return frames_are_whole(&exec->frames) ? 0 : -ECONNRESET;
+    }
+}
+
+/* ---- The process ---- */
+
+static int inspect(const struct exec *exec, cJSON **reply, struct cause *why)
+{
+    return http_call(exec->docker->http, "GET", NULL, reply, why, "/exec/%s/json", exec->id);
+}
+
+static int exec_status(struct stream *stream, struct cause *why)
+{
+    /* The engine closes the stream first and notes the exit soon after, with nothing to wait on. */
+    msec_t deadline = clock_steady() + EXIT_TIME_LIMIT;
+    for (int pause = 1; clock_steady() < deadline; pause = MIN(2 * pause, 100)) {
+        autojson cJSON *reply = NULL;
+        int error = inspect(exec_of(stream), &reply, why);
+        if (error < 0)
+            return fail(why, -EIO, "cannot learn how the process ended: %s", why->text);
+        const cJSON *code = json_get(reply, "ExitCode");
+        if (cJSON_IsFalse(json_get(reply, "Running")) && cJSON_IsNumber(code))
+            return code->valueint >= 0 ? code->valueint
+                                       : fail(why, -EIO, "the engine lost track of the process");
+        poll(NULL, 0, pause);
+    }
+    return fail(why, -ETIMEDOUT, "the process's stream ended, but the engine reports no exit");
+}
+
+/* Its pid as the engine sees it, while it runs. */
+static pid_t running_pid(const struct exec *exec)
+{
+    autojson cJSON *reply = NULL;
+    struct cause ignored;
+    if (inspect(exec, &reply, &ignored) < 0 || !cJSON_IsTrue(json_get(reply, "Running")))
+        return 0;
+    const cJSON *pid = json_get(reply, "Pid");
+    return cJSON_IsNumber(pid) ? pid->valueint : 0;
+}
+
+static bool is_in_container(pid_t pid, const char *container)
+{
+    autofree char *path = xasprintf("/proc/%d/cgroup", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    autofree char *groups = NULL;
+    size_t capacity = 0;
+    bool found = getdelim(&groups, &capacity, '\0', file) > 0 && strstr(groups, container);
+    fclose(file);
+    return found;
+}
+
+static int exec_pidfd(struct stream *stream)
+{
+    const struct exec *exec = exec_of(stream);
+    if (exec->link->endpoint->kind != ENDPOINT_UNIX)
+        return -EREMOTE;
+    pid_t pid = running_pid(exec);
+    if (pid <= 0)
+        return -ESRCH;
+    autoclose int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (pidfd < 0)
+        return -errno;
+
+    /* The socket may lead to another machine or pid namespace, where the number means another. */
+    if (!is_in_container(pid, exec->container))
+        return -EREMOTE;
+
+    /* If both are still alive, the number cannot have been reused in between. */
+    struct pollfd ended = {pidfd, POLLIN, 0};
+    if (running_pid(exec) != pid || poll(&ended, 1, 0) != 0)
+        return -ESRCH;
+    return take_fd(&pidfd);
+}
+
+static void exec_destroy(struct stream *stream)
+{
+    struct exec *exec = exec_of(stream);
+    link_free(exec->link);
+    buf_free(&exec->frames.input);
+    buf_free(&exec->unsent);
+    free(exec->id);
+    free(exec->container);
+    free(exec);
+}
+
+static const struct stream_ops exec_ops = {
+    .send = exec_send,
+    .receive = exec_receive,
+    .status = exec_status,
+    .pidfd = exec_pidfd,
+    .destroy = exec_destroy,
+};
+
+/* ---- Starting ---- */
+
+static int connect_link(struct exec *exec, struct cause *why)
+{
+    CURL *curl = exec->link->curl;
+    link_aim(exec->link, "/");
+    curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
+    CURLcode code = curl_easy_perform(curl);
+    if (code == CURLE_OK)
+        code = curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &exec->stream.fd);
+    if (code != CURLE_OK)
+        return link_fail(exec->link, code, why);
+
+    /* TCP sizes its own buffer, and does it better. */
+    const int size = SEND_BUFFER_SIZE;
+    if (exec->link->endpoint->kind != ENDPOINT_TCP)
+        setsockopt(exec->stream.fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    return 0;
+}
+
+/* Sends the request, and returns the size of the reply's head once that is in the frames' input. */
+static ssize_t converse(struct exec *exec, struct buf *request, struct cause *why)
+{
+    const struct buf *input = &exec->frames.input;
+    msec_t deadline = clock_steady() + HTTP_TIME_LIMIT;
+    while (input->size < HEAD_MAX_SIZE) {
+        ssize_t sent = exec_send(&exec->stream, request->data, request->size);
+        if (sent > 0)
+            buf_consume(request, (size_t)sent);
+
+        ssize_t filled = fill(exec);
+        const char *end = memmem(input->data, input->size, "\r\n\r\n", 4);
+        if (end)
+            return end + 4 - input->data;
+        if (filled <= 0 && filled != -EAGAIN)
+            return link_fail(exec->link, CURLE_GOT_NOTHING, why);
+
+        msec_t left = deadline - clock_steady();
+        if (left <= 0)
+            return link_fail(exec->link, CURLE_OPERATION_TIMEDOUT, why);
+        struct pollfd ready = {exec->stream.fd, request->size > 0 ? POLLIN | POLLOUT : POLLIN, 0};
+        if (filled == -EAGAIN)
+            poll(&ready, 1, (int)left);
+    }
+    return link_fail(exec->link, CURLE_WEIRD_SERVER_REPLY, why);
+}
+
+/* libcurl cannot hand over a connection after a request, so this one is written out. */
+static int start(struct exec *exec, struct cause *why)
+{
+    static const char body[] = "{\"Detach\":false,\"Tty\":false}";
+    const struct endpoint *endpoint = exec->link->endpoint;
+    autobuf struct buf request = {0};
+    buf_printf(&request,
+               "POST %s/exec/%s/start HTTP/1.1\r\n"
+               "Host: %s\r\n"
+               "Connection: Upgrade\r\n"
+               "Upgrade: tcp\r\n"
+               "Content-Type: application/json\r\n"
+               "Content-Length: %zu\r\n\r\n%s",
+               http_prefix(exec->docker->http), exec->id,
+               endpoint->kind == ENDPOINT_TCP ? endpoint->host : "docker", strlen(body), body);
+
+    int error = connect_link(exec, why);
+    ssize_t head_size = error < 0 ? error : converse(exec, &request, why);
+    if (head_size < 0)
+        return (int)head_size;
+
+    struct buf *input = &exec->frames.input;
+    const char *head = buf_text(input);
+    long status = strtol(head + strcspn(head, " "), NULL, 10);
+    buf_consume(input, (size_t)head_size);
+    return status == 101 ? 0 : http_error(status, buf_text(input), why);
+}
+
+static int open_exec(const struct docker *docker, const char *container, const char *const *argv,
+                     struct stream **stream, struct cause *why)
+{
+    autojson cJSON *body = cJSON_CreateObject();
+    cJSON_AddTrueToObject(body, "AttachStdin");
+    cJSON_AddTrueToObject(body, "AttachStdout");
+    cJSON_AddTrueToObject(body, "AttachStderr");
+    cJSON_AddStringToObject(body, "DetachKeys", DETACH_KEYS);
+    json_add_strings(body, "Cmd", argv);
+
+    autojson cJSON *reply = NULL;
+    int error =
+        http_call(docker->http, "POST", body, &reply, why, "/containers/%s/exec", container);
+    if (error < 0)
+        return error;
+
+    struct exec *exec = NEW(struct exec);
+    *exec = (struct exec){
+        .stream = {&exec_ops, -1},
+        .docker = docker,
+        .id = http_escape(json_text(reply, "Id")),
+        .container = xstrdup(container),
+        .link = link_new(http_endpoint(docker->http)),
+    };
+    error = start(exec, why);
+    if (error < 0)
+        exec_destroy(&exec->stream);
+    else
+        *stream = &exec->stream;
+    return error;
+}
+
+int docker_exec(struct engine *engine, const struct record *record, const char *const *argv,
+                struct stream **stream, struct cause *why)
+{
+    const struct docker *docker = docker_of(engine);
+    const char *container = record->container;
+    int error = *container ? open_exec(docker, container, argv, stream, why) : -ENOENT;
+    if (error == 0)
+        return 0;
+
+    enum container_state state;
+    if (state_behind(docker, container, error, &state) && state != CONTAINER_RUNNING)
+        return fail(why, -ESRCH, "the container is %s",
+                    state == CONTAINER_PAUSED ? "paused" : "not running");
+    return fail(why, error == -ENOENT ? -EIO : error, "cannot run %s in the container: %s", argv[0],
+                why->text);
+}

@@ -1,0 +1,28 @@
+/*
+ * The output of an exec: frames of one byte for the channel, three zeros, a big-endian 32-bit size
+ * and that many bytes.
+ */
+#pragma once
+
+#include "provider/engine/stream.h"
+
+#include <stdbool.h>
+
+/* Zero is the start of a stream. */
+struct frames {
+    struct buf input; /* the caller appends what arrives */
+    uint32_t left;    /* of the present frame */
+    enum channel channel;
+};
+
+/*
+ * Moves up to `size` bytes of one channel to `data`, across frames. Returns how many, -EAGAIN if
+ * more input is needed, or -EPROTO.
+ */
+ssize_t frames_take(struct frames *frames, void *data, size_t size, enum channel *channel);
+
+/* Whether the input so far ends where a frame does. */
+static inline bool frames_are_whole(const struct frames *frames)
+{
+    return frames->left == 0 && frames->input.size == 0;
+}

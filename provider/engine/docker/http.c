@@ -1,0 +1,353 @@
+#include "provider/engine/docker/http.h"
+
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/link.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+enum {
+    /* Minor versions of API 1. Docker 20.10 ends at the first; Docker 29 refuses any below 44. */
+    API_OLDEST = 41,
+    API_NEWEST = 47,
+
+    IDLE_CLIENTS_MAX = 4,
+    BODY_MAX_SIZE = 256 * 1024 * 1024,
+    CANCEL_CHECK_INTERVAL = 200,
+};
+
+#define PING_TIME_LIMIT (25 * SECOND)
+
+struct client {
+    struct link *link;
+    CURLM *multi; /* keeps the connection between requests */
+};
+
+struct http {
+    struct endpoint endpoint;
+    char prefix[16];
+    bool podman;
+
+    pthread_mutex_t lock;
+    struct client idle[IDLE_CLIENTS_MAX];
+    size_t idle_count;
+};
+
+/* ---- Connections ---- */
+
+static struct client client_take(struct http *http)
+{
+    struct client client = {0};
+    pthread_mutex_lock(&http->lock);
+    if (http->idle_count > 0)
+        client = http->idle[--http->idle_count];
+    pthread_mutex_unlock(&http->lock);
+    return client.link ? client : (struct client){link_new(&http->endpoint), curl_multi_init()};
+}
+
+static void client_free(struct client client)
+{
+    curl_multi_cleanup(client.multi);
+    link_free(client.link);
+}
+
+static void client_return(struct http *http, struct client client)
+{
+    pthread_mutex_lock(&http->lock);
+    bool kept = http->idle_count < IDLE_CLIENTS_MAX;
+    if (kept)
+        http->idle[http->idle_count++] = client;
+    pthread_mutex_unlock(&http->lock);
+    if (!kept)
+        client_free(client);
+}
+
+/* ---- One transfer ---- */
+
+struct transfer {
+    const struct http_request *request;
+    struct client client;
+    struct buf body;
+    long status; /* 0 until all the headers have come */
+    bool announced;
+    msec_t deadline;
+};
+
+static size_t take_header(char *line, UNUSED size_t one, size_t size, void *context)
+{
+    struct transfer *transfer = context;
+    if (line[0] == '\r' || line[0] == '\n')
+        curl_easy_getinfo(transfer->client.link->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    return size;
+}
+
+static size_t take_body(char *data, UNUSED size_t one, size_t size, void *context)
+{
+    struct transfer *transfer = context;
+    if (transfer->body.size + size > BODY_MAX_SIZE)
+        return 0;
+    buf_append(&transfer->body, data, size);
+    return size;
+}
+
+static msec_t deadline_of(const struct http_request *request)
+{
+    return msec_add(clock_steady(), request->time_limit ? request->time_limit : HTTP_TIME_LIMIT);
+}
+
+/* Hands the listener each whole line that has come. */
+static int tell_listener(struct transfer *transfer, struct cause *why)
+{
+    struct listener *listener = transfer->request->listener;
+    if (!listener || transfer->status != 200)
+        return 0;
+
+    int error = 0;
+    if (!transfer->announced) {
+        transfer->announced = true;
+        transfer->deadline = deadline_of(transfer->request);
+        error = listener->opened ? listener->opened(listener, why) : 0;
+    }
+    struct buf *body = &transfer->body;
+    for (char *end; !error && body->size > 0 && (end = memchr(body->data, '\n', body->size));) {
+        size_t size = (size_t)(end - body->data) + 1;
+        autojson cJSON *message = cJSON_ParseWithLength(body->data, size);
+        buf_consume(body, size);
+        transfer->deadline = deadline_of(transfer->request);
+        error = message ? listener->heard(listener, message, why) : 0;
+    }
+    return error;
+}
+
+static int run(struct transfer *transfer, struct cause *why)
+{
+    const struct oversight *oversight = transfer->request->oversight;
+    const struct client *client = &transfer->client;
+    for (;;) {
+        int running = 0;
+        if (curl_multi_perform(client->multi, &running) != CURLM_OK)
+            return link_fail(client->link, CURLE_FAILED_INIT, why);
+        if (!running)
+            buf_puts(&transfer->body, "\n"); /* the last message may lack its own */
+        int error = tell_listener(transfer, why);
+        if (error < 0)
+            return error;
+        if (!running)
+            break;
+
+        msec_t left = transfer->deadline - clock_steady();
+        if (oversight && atomic_load(&oversight->cancelled))
+            return fail(why, -ECANCELED, "interrupted");
+        if (left <= 0)
+            return link_fail(client->link, CURLE_OPERATION_TIMEDOUT, why);
+        int wait = (int)MIN(left, oversight ? CANCEL_CHECK_INTERVAL : MINUTE);
+        curl_multi_poll(client->multi, NULL, 0, wait, NULL);
+    }
+
+    int others;
+    const CURLMsg *end = curl_multi_info_read(client->multi, &others);
+    CURLcode code = end ? end->data.result : CURLE_FAILED_INIT;
+    if (code != CURLE_OK)
+        return link_fail(client->link, code, why);
+    return http_error(transfer->status, buf_text(&transfer->body), why);
+}
+
+/* Leaves the reply's body in `transfer`, and its headers in the client's handle. */
+static int perform(const struct http *http, struct transfer *transfer, struct cause *why)
+{
+    const struct http_request *request = transfer->request;
+    CURL *curl = transfer->client.link->curl;
+    autofree char *path = xasprintf("%s%s", http->prefix, request->path);
+    link_aim(transfer->client.link, path);
+
+    autofree char *json = request->json ? cJSON_PrintUnformatted(request->json) : NULL;
+    struct bytes body = json ? (struct bytes){json, strlen(json)} : request->tar;
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)body.size);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data ? body.data : "");
+    if (request->method[0] != 'P') /* neither POST nor PUT */
+        curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+
+    struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
+    curl_slist_append(headers, request->tar.data ? "Content-Type: application/x-tar"
+                                                 : "Content-Type: application/json");
+    if (request->header)
+        curl_slist_append(headers, request->header);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+
+    /* Even a request that may stay silent for ever must begin its reply in time. */
+    transfer->deadline =
+        request->time_limit == NEVER ? clock_steady() + HTTP_TIME_LIMIT : deadline_of(request);
+    curl_multi_add_handle(transfer->client.multi, curl);
+    int error = run(transfer, why);
+    curl_multi_remove_handle(transfer->client.multi, curl);
+    curl_slist_free_all(headers);
+    return error;
+}
+
+/* ---- Requests ---- */
+
+int http_error(long status, const char *body, struct cause *why)
+{
+    if (status / 100 == 2 || status == 304)
+        return 0;
+
+    int error = -EREMOTEIO;
+    if (status == 400)
+        error = -EINVAL;
+    else if (status == 401 || status == 403)
+        error = -EACCES;
+    else if (status == 404)
+        error = -ENOENT;
+    else if (status == 409)
+        error = -EBUSY;
+
+    autojson cJSON *json = cJSON_Parse(body);
+    const char *message = json ? json_text(json, "message") : body;
+    int size = (int)MIN(strcspn(message, "\r\n"), sizeof why->text);
+    if (size == 0)
+        return fail(why, error, "the engine answered with status %ld", status);
+    return fail(why, error, "%.*s", size, message);
+}
+
+bool http_was_refused(int error)
+{
+    return error == -EINVAL || error == -EACCES || error == -ENOENT || error == -EBUSY ||
+           error == -EREMOTEIO;
+}
+
+int http_send(struct http *http, const struct http_request *request, cJSON **reply,
+              struct cause *why)
+{
+    struct transfer transfer = {.request = request, .client = client_take(http)};
+    int error = perform(http, &transfer, why);
+    client_return(http, transfer.client);
+    if (error == 0 && reply)
+        *reply = cJSON_Parse(buf_text(&transfer.body));
+    buf_free(&transfer.body);
+    return error;
+}
+
+int http_call(struct http *http, const char *method, const cJSON *body, cJSON **reply,
+              struct cause *why, const char *format, ...)
+{
+    autofree char *path = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&path, format, arguments);
+    va_end(arguments);
+    if (size < 0)
+        abort();
+    const struct http_request request = {.method = method, .path = path, .json = body};
+    return http_send(http, &request, reply, why);
+}
+
+char *http_escape(const char *text)
+{
+    char *escaped = curl_easy_escape(NULL, text, 0);
+    if (!escaped)
+        abort();
+    char *copy = xstrdup(escaped);
+    curl_free(escaped);
+    return copy;
+}
+
+char *http_escape_json(const cJSON *json)
+{
+    autofree char *text = cJSON_PrintUnformatted(json);
+    return http_escape(text);
+}
+
+/* ---- The first request ---- */
+
+static const char *reply_header(CURL *curl, const char *name)
+{
+    struct curl_header *header;
+    return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &header) ? "" : header->value;
+}
+
+static int agree_on_version(struct http *http, CURL *curl, struct cause *why)
+{
+    http->podman = *reply_header(curl, "Libpod-Api-Version");
+    const char *version = reply_header(curl, "Api-Version");
+    char *dot;
+    long major = strtol(version, &dot, 10);
+    if (*dot != '.')
+        return fail(why, -EPROTO, "what answers at %s is not a Docker or Podman engine",
+                    http->endpoint.address);
+
+    long minor = major > 1 ? API_NEWEST : MIN(strtol(dot + 1, NULL, 10), API_NEWEST);
+    if (minor < API_OLDEST)
+        return fail(why, -EPROTO,
+                    "the engine at %s has API %s; it takes Docker 20.10, Podman 4 or later",
+                    http->endpoint.address, version);
+    snprintf(http->prefix, sizeof http->prefix, "/v1.%d", (int)minor);
+    return 0;
+}
+
+static int ping(struct http *http, struct cause *why)
+{
+    const struct http_request request = {"GET", "/_ping", .time_limit = PING_TIME_LIMIT};
+    struct transfer transfer = {.request = &request, .client = client_take(http)};
+    int error = perform(http, &transfer, why);
+    if (error == 0)
+        error = agree_on_version(http, transfer.client.link->curl, why);
+    else if (transfer.status == 400 && !http->endpoint.tls && strstr(why->text, "HTTPS"))
+        fail(why, error, "the engine at %s wants TLS; set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH",
+             http->endpoint.address);
+    else if (transfer.status != 0)
+        fail(why, error, "%s does not answer as an engine: %s", http->endpoint.address, why->text);
+    client_return(http, transfer.client);
+    buf_free(&transfer.body);
+    return error;
+}
+
+int http_open(struct endpoint *endpoint, struct http **http, struct cause *why)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    struct http *opened = NEW(struct http);
+    opened->endpoint = *endpoint;
+    *endpoint = (struct endpoint){0};
+    pthread_mutex_init(&opened->lock, NULL);
+
+    int error = ping(opened, why);
+    if (error < 0)
+        http_free(opened);
+    else
+        *http = opened;
+    return error;
+}
+
+void http_free(struct http *http)
+{
+    if (!http)
+        return;
+    while (http->idle_count > 0)
+        client_free(http->idle[--http->idle_count]);
+    pthread_mutex_destroy(&http->lock);
+    endpoint_clear(&http->endpoint);
+    free(http);
+    curl_global_cleanup();
+}
+
+const struct endpoint *http_endpoint(const struct http *http)
+{
+    return &http->endpoint;
+}
+
+const char *http_prefix(const struct http *http)
+{
+    return http->prefix;
+}
+
+bool http_is_podman(const struct http *http)
+{
+    return http->podman;
+}

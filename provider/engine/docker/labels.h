@@ -1,0 +1,26 @@
+/* The labels of containers and volumes in format 1. docs/engines.md describes them. */
+#pragma once
+
+#include "provider/engine/docker/json.h"
+#include "provider/engine/engine.h"
+
+#define FORMAT "1"
+
+#define LABEL_FORMAT "sbxfs.format"
+#define LABEL_DEPLOYMENT "sbxfs.deployment"
+#define LABEL_WORKSPACE "sbxfs.workspace"
+
+/* On volumes only. They tell how things stood when the volume was made. */
+#define LABEL_NAME "sbxfs.name"
+#define LABEL_READY "sbxfs.ready"
+#define LABEL_COMMIT "sbxfs.commit"
+
+/* On claims only. A workspace's name is that of its claim with the highest. */
+#define LABEL_GENERATION "sbxfs.generation"
+
+/* The caller owns the result. */
+cJSON *container_labels(const char *deployment, const struct blueprint *blueprint);
+cJSON *volume_labels(const char *deployment, const struct record *record);
+
+/* Fills a zeroed blueprint from a volume's labels. After false it may be half-built. */
+bool blueprint_from_labels(const cJSON *labels, struct blueprint *blueprint);

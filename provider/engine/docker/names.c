@@ -1,0 +1,166 @@
+#include "provider/engine/docker/names.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define HEX_DIGITS "0123456789abcdef"
+#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+static const char *const volume_words[] = {
+    [VOLUME_CACHE] = "cache",
+    [VOLUME_HOME] = "home",
+    [VOLUME_WORKSPACE] = "workspace",
+    [VOLUME_READY] = "ready",
+};
+
+static bool consists_of(const char *text, const char *characters)
+{
+    return text[strspn(text, characters)] == '\0';
+}
+
+bool realm_of(const char *deployment, struct realm *realm)
+{
+    struct realm spelt = {""};
+    size_t size = 0;
+    for (const char *byte = deployment; *byte; byte++) {
+        bool plain = strchr(ALPHANUMERIC "-", *byte);
+        if (size + (plain ? 1 : 3) >= sizeof spelt.text)
+            return false;
+        if (plain)
+            spelt.text[size++] = *byte;
+        else
+            size += (size_t)snprintf(spelt.text + size, 4, "_%02x", (unsigned char)*byte);
+    }
+    if (size > 0)
+        *realm = spelt;
+    return size > 0;
+}
+
+bool is_workspace_id(const char *text)
+{
+    return strlen(text) == WORKSPACE_ID_SIZE && consists_of(text, HEX_DIGITS);
+}
+
+bool is_workspace_name(const char *text)
+{
+    return strspn(text, ALPHANUMERIC) > 0 && strlen(text) <= WORKSPACE_NAME_MAX &&
+           consists_of(text, ALPHANUMERIC "_.-");
+}
+
+bool standing_is_valid(const struct standing *standing)
+{
+    return is_workspace_name(standing->name) && standing->deadline >= 0 &&
+           standing->sleep_after >= 0 && consists_of(standing->commit, HEX_DIGITS);
+}
+
+/* ---- Making names ---- */
+
+struct name claim_name(const struct realm *realm, const char *workspace_name)
+{
+    struct name name;
+    snprintf(name.text, sizeof name.text, "sbxfs.%s.%s", realm->text, workspace_name);
+    return name;
+}
+
+struct name volume_name(const struct realm *realm, const char *id, enum volume volume)
+{
+    struct name name;
+    snprintf(name.text, sizeof name.text, "sbxfs-%s.%s.%s", realm->text, id, volume_words[volume]);
+    return name;
+}
+
+struct name container_name(const struct realm *realm, const char *id,
+                           const struct standing *standing)
+{
+    char deadline[24] = "never";
+    char sleep_after[24] = "never";
+    if (standing->deadline != NEVER)
+        snprintf(deadline, sizeof deadline, "%" PRId64, standing->deadline / SECOND);
+    if (standing->sleep_after != NEVER)
+        snprintf(sleep_after, sizeof sleep_after, "%" PRId64, standing->sleep_after);
+
+    struct name name;
+    snprintf(name.text, sizeof name.text, "sbxfs.%s.%s.%.16s.%s.%s.%s%s%s", realm->text,
+             standing->name, id, deadline, sleep_after, standing->ready ? "ready" : "creating",
+             *standing->commit ? "-" : "", standing->commit);
+    return name;
+}
+
+/* ---- Reading names ---- */
+
+/* What follows "sbxfs", `separator`, the realm and a dot; or NULL. */
+static const char *after_realm(const struct realm *realm, char separator, const char *name)
+{
+    struct name prefix;
+    int size = snprintf(prefix.text, sizeof prefix.text, "sbxfs%c%s.", separator, realm->text);
+    return strncmp(name, prefix.text, (size_t)size) == 0 ? name + size : NULL;
+}
+
+const char *claim_name_parse(const struct realm *realm, const char *name)
+{
+    const char *rest = after_realm(realm, '.', name);
+    return rest && is_workspace_name(rest) ? rest : NULL;
+}
+
+bool volume_name_parse(const struct realm *realm, const char *name,
+                       char id[static WORKSPACE_ID_SIZE + 1], enum volume *volume)
+{
+    const char *rest = after_realm(realm, '-', name);
+    if (!rest || strspn(rest, HEX_DIGITS) != WORKSPACE_ID_SIZE || rest[WORKSPACE_ID_SIZE] != '.')
+        return false;
+    for (enum volume each = 0; each < COUNT_OF(volume_words); each++) {
+        if (strcmp(rest + WORKSPACE_ID_SIZE + 1, volume_words[each]) == 0) {
+            snprintf(id, WORKSPACE_ID_SIZE + 1, "%.16s", rest);
+            *volume = each;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Cuts the last field off `text`. A workspace's name may hold dots, so fields count from there. */
+static const char *cut_field(char *text)
+{
+    char *dot = strrchr(text, '.');
+    if (!dot)
+        return "";
+    *dot = '\0';
+    return dot + 1;
+}
+
+static msec_t time_of(const char *field, msec_t unit)
+{
+    msec_t time;
+    if (strcmp(field, "never") == 0)
+        return NEVER;
+    return __builtin_mul_overflow(strtoll(field, NULL, 10), unit, &time) ? -1 : time;
+}
+
+bool container_name_parse(const struct realm *realm, const char *name,
+                          char id[static WORKSPACE_ID_SIZE + 1], struct standing *standing)
+{
+    const char *rest = after_realm(realm, '.', name);
+    if (!rest)
+        return false;
+    struct name fields;
+    snprintf(fields.text, sizeof fields.text, "%s", rest);
+
+    struct standing parsed = {0};
+    const char *stage = cut_field(fields.text);
+    const char *dash = strchr(stage, '-');
+    parsed.ready = stage[0] == 'r';
+    snprintf(parsed.commit, sizeof parsed.commit, "%s", dash ? dash + 1 : "");
+    parsed.sleep_after = time_of(cut_field(fields.text), 1);
+    parsed.deadline = time_of(cut_field(fields.text), SECOND);
+    const char *parsed_id = cut_field(fields.text);
+    snprintf(parsed.name, sizeof parsed.name, "%.128s", fields.text);
+
+    /* The reading above is lax. Making the name again is what makes it exact. */
+    if (!is_workspace_id(parsed_id) || !standing_is_valid(&parsed) ||
+        strcmp(container_name(realm, parsed_id, &parsed).text, name) != 0)
+        return false;
+    memcpy(id, parsed_id, WORKSPACE_ID_SIZE + 1);
+    *standing = parsed;
+    return true;
+}

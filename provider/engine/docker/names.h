@@ -1,0 +1,43 @@
+/* The names of containers and volumes in format 1. docs/engines.md describes them. */
+#pragma once
+
+#include "provider/engine/engine.h"
+
+/* Holds any of these names. */
+struct name {
+    char text[400];
+};
+
+/* A deployment as it is spelt in names: with no dot, so that it cannot run into what follows. */
+struct realm {
+    char text[121];
+};
+
+/* The volumes that are named by a workspace's id. Those with files come first. */
+enum volume {
+    VOLUME_CACHE,
+    VOLUME_HOME,
+    VOLUME_WORKSPACE,
+    VOLUME_READY,
+};
+
+/* False if the deployment is empty or too long. */
+bool realm_of(const char *deployment, struct realm *realm);
+
+bool is_workspace_id(const char *text);
+bool is_workspace_name(const char *text);
+
+/* Whether container_name() can hold it. */
+bool standing_is_valid(const struct standing *standing);
+
+struct name claim_name(const struct realm *realm, const char *workspace_name);
+struct name volume_name(const struct realm *realm, const char *id, enum volume volume);
+struct name container_name(const struct realm *realm, const char *id,
+                           const struct standing *standing);
+
+/* These reverse the above. They refuse any name that was not made by it, for this realm. */
+const char *claim_name_parse(const struct realm *realm, const char *name);
+bool volume_name_parse(const struct realm *realm, const char *name,
+                       char id[static WORKSPACE_ID_SIZE + 1], enum volume *volume);
+bool container_name_parse(const struct realm *realm, const char *name,
+                          char id[static WORKSPACE_ID_SIZE + 1], struct standing *standing);

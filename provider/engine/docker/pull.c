@@ -1,0 +1,189 @@
+/* Getting an image onto the engine. */
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/docker.h"
+#include "provider/engine/docker/login.h"
+#include "provider/engine/docker/reference.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+/* A pull may take any time, as long as the engine has something to say this often. */
+#define SILENCE_LIMIT (10 * MINUTE)
+
+enum {
+    LAYERS_MAX = 256,
+    REPORT_INTERVAL = 200,
+};
+
+struct layer {
+    char id[32];
+    double size, fetched;
+    bool done;
+};
+
+struct pull {
+    struct listener listener;
+    const char *image;
+    struct oversight *oversight;
+    msec_t next_report;
+    size_t layer_count;
+    struct layer layers[LAYERS_MAX];
+};
+
+/* ---- Progress ---- */
+
+static struct layer *layer_for(struct pull *pull, const char *id)
+{
+    for (size_t i = 0; i < pull->layer_count; i++) {
+        if (strncmp(pull->layers[i].id, id, sizeof pull->layers[i].id - 1) == 0)
+            return &pull->layers[i];
+    }
+    if (pull->layer_count == LAYERS_MAX)
+        return NULL;
+    struct layer *layer = &pull->layers[pull->layer_count++];
+    snprintf(layer->id, sizeof layer->id, "%s", id);
+    return layer;
+}
+
+static void report(struct pull *pull)
+{
+    if (!pull->oversight || !pull->oversight->progress || clock_steady() < pull->next_report)
+        return;
+    double size = 0, fetched = 0;
+    size_t done = 0;
+    for (const struct layer *layer = pull->layers; layer < pull->layers + pull->layer_count;
+         layer++) {
+        size += layer->size;
+        fetched += layer->fetched;
+        done += layer->done;
+    }
+
+    autobuf struct buf text = {0};
+    buf_printf(&text, "pulling %s", pull->image);
+    if (size > 0) {
+        buf_printf(&text, ": %.1f of %.1f MB, %zu of %zu layers", fetched / 1e6, size / 1e6, done,
+                   pull->layer_count);
+        pull->next_report = clock_steady() + REPORT_INTERVAL;
+    }
+    pull->oversight->progress(pull->oversight, buf_text(&text));
+}
+
+static int heard(struct listener *listener, const cJSON *message, struct cause *why)
+{
+    struct pull *pull = CONTAINER_OF(listener, struct pull, listener);
+    const char *error = json_string(json_get(message, "errorDetail"), "message");
+    if (error || (error = json_string(message, "error")))
+        return fail(why, -EREMOTEIO, "%.*s", (int)strcspn(error, "\r\n"), error);
+
+    const cJSON *detail = json_get(message, "progressDetail");
+    bool about_layer = detail && *json_text(message, "id") &&
+                       !strstr(json_text(message, "status"), "Pulling from");
+    struct layer *layer = about_layer ? layer_for(pull, json_text(message, "id")) : NULL;
+    if (!layer)
+        return 0;
+
+    if (json_is(message, "status", "Downloading")) {
+        layer->size = json_number(detail, "total");
+        layer->fetched = json_number(detail, "current");
+    } else if (json_is(message, "status", "Download complete")) {
+        layer->fetched = layer->size;
+        layer->done = true;
+    } else if (json_is(message, "status", "Already exists")) {
+        layer->done = true;
+    }
+    report(pull);
+    return 0;
+}
+
+/* ---- Pulling ---- */
+
+static bool mentions(const struct cause *why, const char *const *phrases)
+{
+    while (*phrases && !strcasestr(why->text, *phrases))
+        phrases++;
+    return *phrases;
+}
+
+/* Engines pass on the registry's words under any status, so the words are all there is to go by. */
+static int explain(int error, const char *image, const struct reference *reference,
+                   const char *login_trouble, struct cause *why)
+{
+    if (!http_was_refused(error))
+        return fail(why, error, "cannot pull image \"%s\": %s", image, why->text);
+
+    if (mentions(why, STRINGS("unauthorized", "denied", "auth credentials", "authentication",
+                              "username/password"))) {
+        if (login_trouble)
+            return fail(why, -ENOENT, "cannot pull image \"%s\" without a login: %s", image,
+                        login_trouble);
+        return fail(why, -ENOENT,
+                    "cannot pull image \"%s\": %.250s; check its name, or run `docker login %s`",
+                    image, why->text, reference->registry);
+    }
+    return fail(
+        why, -ENOENT,
+        "cannot pull image \"%s\": %.300s; check its name, and that the engine can reach %s", image,
+        why->text, reference->registry);
+}
+
+static int fetch(const struct docker *docker, const char *image, const struct reference *reference,
+                 struct oversight *oversight, struct cause *why)
+{
+    autofree struct pull *pull = NEW(struct pull);
+    pull->listener.heard = heard;
+    pull->image = image;
+    pull->oversight = oversight;
+    report(pull);
+
+    /* A broken login must not stand in the way of a public image. */
+    autofree char *header = NULL;
+    struct cause trouble;
+    int login_error =
+        login_header(docker->config, reference->registry, oversight, &header, &trouble);
+
+    /* Without a tag, the engine would pull every tag there is. */
+    autofree char *repository = http_escape(reference->repository);
+    autofree char *version = http_escape(reference->version);
+    autofree char *path = xasprintf("/images/create?fromImage=%s&tag=%s", repository, version);
+    const struct http_request request = {
+        .method = "POST",
+        .path = path,
+        .header = header,
+        .time_limit = SILENCE_LIMIT,
+        .listener = &pull->listener,
+        .oversight = oversight,
+    };
+    int error = http_send(docker->http, &request, NULL, why);
+    if (error < 0)
+        return explain(error, image, reference, login_error < 0 ? trouble.text : NULL, why);
+    return 0;
+}
+
+/* A valid reference needs no escaping, and routers want its slashes as they are. */
+static int look_for(const struct docker *docker, const char *image, struct cause *why)
+{
+    int error = http_call(docker->http, "GET", NULL, NULL, why, "/images/%s/json", image);
+    return error < 0 ? fail(why, error, "cannot find image \"%s\": %s", image, why->text) : 0;
+}
+
+int docker_pull(struct engine *engine, const char *image, enum pull_policy policy,
+                struct oversight *oversight, struct cause *why)
+{
+    const struct docker *docker = docker_of(engine);
+    struct reference reference;
+    int error = reference_parse(image, &reference, why);
+    if (error < 0)
+        return error;
+
+    if (policy != PULL_ALWAYS) {
+        error = look_for(docker, image, why);
+        if (error != -ENOENT)
+            return error;
+        if (policy == PULL_NEVER)
+            return fail(why, -ENOENT, "image \"%s\" is not on the engine and pull=never", image);
+    }
+
+    /* A pull that is cut short can end as quietly as one that succeeds. */
+    error = fetch(docker, image, &reference, oversight, why);
+    return error < 0 ? error : look_for(docker, image, why);
+}

@@ -1,0 +1,206 @@
+/*
+ * Reading and changing how workspaces stand. Each change has one request that decides it, and the
+ * requests after that only tidy up, so a crash between any two leaves a state that reads right.
+ */
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/container.h"
+#include "provider/engine/docker/survey.h"
+#include "provider/engine/docker/volume.h"
+
+#include <errno.h>
+
+enum {
+    RACE_ATTEMPTS = 8,
+};
+
+/*
+ * Puts back what `docker volume prune` took, while the container still knows it. The record is
+ * right without that, and the next look tries again, so a failure is not worth reporting.
+ */
+static void mend(const struct docker *docker, const struct holding *holding)
+{
+    const struct record *record = &holding->record;
+    struct cause ignored;
+    if (record->state == CONTAINER_ABSENT)
+        return;
+    if (record->standing.ready && !holding_has(holding, VOLUME_READY) &&
+        volume_create(docker, record, VOLUME_READY, &ignored) < 0)
+        return;
+    if (holding->generation < 0)
+        claim_take(docker, record, 0, &ignored);
+}
+
+static struct record take_record(struct holding *holding)
+{
+    struct record record = holding->record;
+    holding->record = (struct record){0};
+    return record;
+}
+
+int docker_list(struct engine *engine, struct record **records, size_t *count, struct cause *why)
+{
+    const struct docker *docker = docker_of(engine);
+    autosurvey struct survey survey = {0};
+    int error = survey_take(docker, NULL, &survey, why);
+    if (error < 0)
+        return error;
+
+    *records = xcalloc(HASH_COUNT(survey.holdings), sizeof **records);
+    *count = 0;
+    for (struct holding *holding = survey.holdings; holding; holding = holding->hh.next) {
+        mend(docker, holding);
+        (*records)[(*count)++] = take_record(holding);
+    }
+    return 0;
+}
+
+int docker_inspect(struct engine *engine, const char *id, struct record *record, struct cause *why)
+{
+    const struct docker *docker = docker_of(engine);
+    autosurvey struct survey survey = {0};
+    struct holding *holding;
+    int error = survey_one(docker, id, &survey, &holding, why);
+    if (error < 0)
+        return error;
+    mend(docker, holding);
+    *record = take_record(holding);
+    return 0;
+}
+
+static int check_standing(const struct standing *standing, struct cause *why)
+{
+    if (!standing_is_valid(standing))
+        return fail(why, -EINVAL, "the name, deadline or commit is not valid");
+    return 0;
+}
+
+int docker_claim(struct engine *engine, const struct record *record, struct cause *why)
+{
+    int error = check_standing(&record->standing, why);
+    return error < 0 ? error : claim_take(docker_of(engine), record, 0, why);
+}
+
+/* ---- Updating ---- */
+
+/* Applies what the caller changed, and keeps what another mount has changed since it looked. */
+static void merge(struct standing *now, const struct standing *seen, const struct standing *wanted)
+{
+    if (strcmp(wanted->name, seen->name) != 0)
+        memcpy(now->name, wanted->name, sizeof now->name);
+    if (wanted->deadline != seen->deadline)
+        now->deadline = wanted->deadline;
+    if (wanted->sleep_after != seen->sleep_after)
+        now->sleep_after = wanted->sleep_after;
+    if (strcmp(wanted->commit, seen->commit) != 0)
+        memcpy(now->commit, wanted->commit, sizeof now->commit);
+    now->ready |= wanted->ready;
+}
+
+/* Addressing it by its old name makes this fail, with -EAGAIN, if another mount came first. */
+static int rename_container(const struct docker *docker, const struct holding *holding,
+                            struct cause *why)
+{
+    struct name name = container_name(&docker->realm, holding->id, &holding->record.standing);
+    if (holding->record.state == CONTAINER_ABSENT || strcmp(name.text, holding->carrier.text) == 0)
+        return 0;
+    int error = http_call(docker->http, "POST", NULL, NULL, why, "/containers/%s/rename?name=%s",
+                          holding->carrier.text, name.text);
+    if (error < 0)
+        return fail(why, http_was_refused(error) ? -EAGAIN : error,
+                    "cannot record the change in the container's name: %s", why->text);
+    return 0;
+}
+
+/* `kept` may be NULL. */
+static int release_claims(const struct docker *docker, const struct holding *holding,
+                          const char *kept, struct cause *why)
+{
+    int error = 0;
+    const cJSON *claim;
+    cJSON_ArrayForEach(claim, holding->claims) {
+        if (error == 0 && (!kept || strcmp(claim->valuestring, kept) != 0))
+            error = claim_release(docker, claim->valuestring, holding->id, why);
+    }
+    return error;
+}
+
+static int try_update(const struct docker *docker, struct record *record,
+                      const struct standing *wanted, struct cause *why)
+{
+    autosurvey struct survey survey = {0};
+    struct holding *holding;
+    int error = survey_one(docker, record->blueprint.id, &survey, &holding, why);
+    if (error < 0)
+        return error;
+
+    struct record *now = &holding->record;
+    const struct standing before = now->standing;
+    merge(&now->standing, &record->standing, wanted);
+    if (now->state == CONTAINER_ABSENT && (wanted->deadline != record->standing.deadline ||
+                                           wanted->sleep_after != record->standing.sleep_after))
+        return fail(why, -ESRCH, "the container has been removed; start the workspace first");
+
+    if (holding->generation < 0 || strcmp(now->standing.name, before.name) != 0)
+        error = claim_take(docker, now, holding->generation + 1, why);
+    if (error == 0 && now->standing.ready && !holding_has(holding, VOLUME_READY))
+        error = volume_create(docker, now, VOLUME_READY, why);
+    if (error == 0)
+        error = rename_container(docker, holding, why);
+    if (error < 0)
+        return error;
+
+    /* A claim that is left over is outdated, and whoever wants its name will clear it away. */
+    struct cause ignored;
+    release_claims(docker, holding, claim_name(&docker->realm, now->standing.name).text, &ignored);
+
+    record->standing = now->standing;
+    record->state = now->state;
+    memcpy(record->container, now->container, sizeof record->container);
+    return 0;
+}
+
+int docker_update(struct engine *engine, struct record *record, const struct standing *standing,
+                  struct cause *why)
+{
+    int error = check_standing(standing, why);
+    if (error < 0)
+        return error;
+    for (int attempt = 0; attempt < RACE_ATTEMPTS; attempt++) {
+        error = try_update(docker_of(engine), record, standing, why);
+        if (error != -EAGAIN)
+            return error;
+    }
+    return -EIO;
+}
+
+/* ---- Removing ---- */
+
+static int try_remove(const struct docker *docker, const char *id, struct cause *why)
+{
+    autosurvey struct survey survey = {0};
+    int error = survey_take(docker, id, &survey, why);
+    const struct holding *holding = survey.holdings;
+    if (!holding)
+        return error;
+
+    const cJSON *container;
+    cJSON_ArrayForEach(container, holding->containers) {
+        if (error == 0)
+            error = container_remove(docker, container->valuestring, why);
+    }
+
+    /* Without its mark, what a crash leaves is half-made, and the collector finishes the job. */
+    const enum volume order[] = {VOLUME_READY, VOLUME_CACHE, VOLUME_HOME, VOLUME_WORKSPACE};
+    for (size_t i = 0; i < COUNT_OF(order) && error == 0; i++)
+        error = volume_remove(docker, volume_name(&docker->realm, id, order[i]).text, why);
+    return error < 0 ? error : release_claims(docker, holding, NULL, why);
+}
+
+int docker_remove(struct engine *engine, const struct record *record, struct cause *why)
+{
+    /* A volume is busy if another mount has just given the workspace a new container. */
+    int error = -EBUSY;
+    for (int attempt = 0; attempt < RACE_ATTEMPTS && error == -EBUSY; attempt++)
+        error = try_remove(docker_of(engine), record->blueprint.id, why);
+    return error;
+}

@@ -1,0 +1,315 @@
+#include "provider/engine/docker/survey.h"
+
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/container.h"
+#include "provider/engine/docker/labels.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#define VOLUMES_WITH_FILES ((1U << VOLUME_READY) - 1)
+
+/* ---- Holdings ---- */
+
+static struct holding *holding_find(const struct survey *survey, const char *id)
+{
+    struct holding *holding;
+    HASH_FIND_STR(survey->holdings, id, holding);
+    return holding;
+}
+
+static struct holding *holding_for(struct survey *survey, const char *id)
+{
+    struct holding *holding = holding_find(survey, id);
+    if (holding)
+        return holding;
+
+    holding = NEW(struct holding);
+    snprintf(holding->id, sizeof holding->id, "%s", id);
+    holding->claims = cJSON_CreateArray();
+    holding->containers = cJSON_CreateArray();
+    holding->generation = -1;
+    holding->record.standing = (struct standing){.deadline = NEVER, .sleep_after = NEVER};
+    HASH_ADD_STR(survey->holdings, id, holding);
+    return holding;
+}
+
+static void holding_drop(struct survey *survey, struct holding *holding)
+{
+    HASH_DEL(survey->holdings, holding);
+    record_clear(&holding->record);
+    cJSON_Delete(holding->claims);
+    cJSON_Delete(holding->containers);
+    free(holding);
+}
+
+void survey_clear(struct survey *survey)
+{
+    struct holding *holding, *next;
+    HASH_ITER(hh, survey->holdings, holding, next)
+        holding_drop(survey, holding);
+}
+
+/* ---- Reading the evidence ---- */
+
+static void set_name(struct holding *holding, const char *name)
+{
+    struct standing *standing = &holding->record.standing;
+    snprintf(standing->name, sizeof standing->name, "%s", name);
+}
+
+const char *listed_name(const cJSON *container)
+{
+    /* The others are the names of links, and hold a second slash. */
+    const cJSON *name;
+    cJSON_ArrayForEach(name, json_get(container, "Names")) {
+        if (cJSON_IsString(name) && strrchr(name->valuestring, '/') == name->valuestring)
+            return name->valuestring + 1;
+    }
+    return "";
+}
+
+/* Of two containers, every mount must choose the same: the one in use, or else the older. */
+static bool outranks(const struct holding *holding, const cJSON *container)
+{
+    const struct record *chosen = &holding->record;
+    bool stopped = container_state_of(json_text(container, "State")) == CONTAINER_STOPPED;
+    double created = json_number(container, "Created");
+    if (chosen->state == CONTAINER_ABSENT)
+        return true;
+    if (stopped != (chosen->state == CONTAINER_STOPPED))
+        return !stopped;
+    if (created != holding->container_created)
+        return created < holding->container_created;
+    return strcmp(json_text(container, "Id"), chosen->container) < 0;
+}
+
+static void read_container(const struct realm *realm, const cJSON *container, struct survey *survey)
+{
+    /* Labels alone prove nothing: a container inherits them from an image made by `commit`. */
+    const cJSON *labels = json_get(container, "Labels");
+    const char *name = listed_name(container);
+    char id[WORKSPACE_ID_SIZE + 1];
+    struct standing standing;
+    if (!container_name_parse(realm, name, id, &standing) || !json_is(labels, LABEL_WORKSPACE, id))
+        return;
+
+    struct holding *holding = holding_for(survey, id);
+    holding->foreign |= !json_is(labels, LABEL_FORMAT, FORMAT);
+    cJSON_AddItemToArray(holding->containers, cJSON_CreateString(json_text(container, "Id")));
+    if (!outranks(holding, container))
+        return;
+
+    struct record *record = &holding->record;
+    record->standing = standing;
+    record->state = container_state_of(json_text(container, "State"));
+    snprintf(record->container, sizeof record->container, "%s", json_text(container, "Id"));
+    snprintf(holding->carrier.text, sizeof holding->carrier.text, "%s", name);
+    holding->container_created = json_number(container, "Created");
+}
+
+static void read_claim(struct holding *holding, const char *name, const cJSON *labels)
+{
+    int64_t generation = strtoll(json_text(labels, LABEL_GENERATION), NULL, 10);
+    if (generation < 0 || generation == INT64_MAX)
+        generation = 0;
+    if (generation > holding->generation ||
+        (generation == holding->generation && strcmp(name, holding->record.standing.name) < 0)) {
+        holding->generation = generation;
+        set_name(holding, name);
+    }
+}
+
+/* What any volume tells, unless the container or a claim has told better. */
+static void read_labels(struct holding *holding, const cJSON *labels)
+{
+    struct record *record = &holding->record;
+    if (!holding->described) {
+        struct record found = {0};
+        holding->described = blueprint_from_labels(labels, &found.blueprint);
+        if (holding->described)
+            record->blueprint = found.blueprint;
+        else
+            record_clear(&found);
+    }
+
+    struct standing then = {0};
+    snprintf(then.name, sizeof then.name, "%s", json_text(labels, LABEL_NAME));
+    snprintf(then.commit, sizeof then.commit, "%s", json_text(labels, LABEL_COMMIT));
+    record->standing.ready |= json_is(labels, LABEL_READY, "true");
+    if (!standing_is_valid(&then))
+        return;
+    if (!*record->standing.name)
+        set_name(holding, then.name);
+    if (!*record->standing.commit)
+        memcpy(record->standing.commit, then.commit, sizeof then.commit);
+}
+
+static void read_volume(const struct realm *realm, const cJSON *volume, struct survey *survey)
+{
+    const cJSON *labels = json_get(volume, "Labels");
+    const char *name = json_text(volume, "Name");
+    const char *owner = json_text(labels, LABEL_WORKSPACE);
+    if (!is_workspace_id(owner))
+        return;
+    struct holding *holding = holding_for(survey, owner);
+    holding->foreign |= !json_is(labels, LABEL_FORMAT, FORMAT);
+
+    char id[WORKSPACE_ID_SIZE + 1];
+    enum volume kind;
+    const char *claimed = claim_name_parse(realm, name);
+    if (claimed) {
+        cJSON_AddItemToArray(holding->claims, cJSON_CreateString(name));
+        read_claim(holding, claimed, labels);
+    } else if (volume_name_parse(realm, name, id, &kind) && strcmp(id, owner) == 0) {
+        holding->volumes |= 1U << kind;
+    } else {
+        return;
+    }
+    read_labels(holding, labels);
+}
+
+/* ---- Drawing conclusions ---- */
+
+static void judge_readiness(struct holding *holding)
+{
+    struct record *record = &holding->record;
+    if (record->state != CONTAINER_ABSENT)
+        return;
+    if (!(holding->volumes & VOLUMES_WITH_FILES))
+        record->standing.ready = false; /* what a removal left */
+    else if (holding->generation < 0)
+        record->standing.ready = true; /* the mark was pruned with the claim: keep the files */
+}
+
+/* A claim beats a container's name, which beats a volume's label. */
+static bool has_better_right(const struct holding *one, const struct holding *other)
+{
+    bool contained = one->record.state != CONTAINER_ABSENT;
+    if (one->generation >= 0 || other->generation >= 0)
+        return one->generation >= 0;
+    if (contained != (other->record.state != CONTAINER_ABSENT))
+        return contained;
+    return strcmp(one->id, other->id) < 0;
+}
+
+/* Once claims are lost, two workspaces can have one name. Neither may hide the other. */
+static void make_name_unique(const struct survey *survey, struct holding *holding)
+{
+    const char *name = holding->record.standing.name;
+    bool yields = !*name;
+    if (holding->generation >= 0)
+        return;
+    for (const struct holding *other = survey->holdings; other && !yields; other = other->hh.next)
+        yields = strcmp(other->record.standing.name, name) == 0 && has_better_right(other, holding);
+    if (yields) {
+        autofree char *unique = xasprintf("%.*s-%s", WORKSPACE_NAME_MAX - WORKSPACE_ID_SIZE - 1,
+                                          *name ? name : "workspace", holding->id);
+        set_name(holding, unique);
+    }
+}
+
+void survey_read(const struct realm *realm, const cJSON *volumes, const cJSON *containers,
+                 struct survey *survey)
+{
+    const cJSON *item;
+    cJSON_ArrayForEach(item, containers)
+        read_container(realm, item, survey);
+    cJSON_ArrayForEach(item, volumes)
+        read_volume(realm, item, survey);
+
+    struct holding *holding, *next;
+    HASH_ITER(hh, survey->holdings, holding, next) {
+        if (holding->foreign || !holding->described)
+            holding_drop(survey, holding);
+    }
+    for (holding = survey->holdings; holding; holding = holding->hh.next) {
+        judge_readiness(holding);
+        make_name_unique(survey, holding);
+    }
+}
+
+/* ---- Asking the engine ---- */
+
+static char *filters(const struct docker *docker, const char *key, const char *value)
+{
+    autofree char *deployment = xasprintf(LABEL_DEPLOYMENT "=%s", docker->deployment);
+    autojson cJSON *json = cJSON_CreateObject();
+
+    /* Podman's volumes match if any label does, so a narrower label stands alone. */
+    bool by_label = value && strcmp(key, "label") == 0;
+    if (!by_label)
+        json_add_strings(json, "label", STRINGS(deployment));
+    if (value)
+        json_add_strings(json, key, STRINGS(value));
+    return http_escape_json(json);
+}
+
+int list_volumes(const struct docker *docker, const char *key, const char *value, cJSON **volumes,
+                 struct cause *why)
+{
+    autofree char *query = filters(docker, key, value);
+    autojson cJSON *reply = NULL;
+    int error = http_call(docker->http, "GET", NULL, &reply, why, "/volumes?filters=%s", query);
+    if (error == 0 && !json_get(reply, "Volumes"))
+        error = fail(why, -EPROTO, "the reply is not a list");
+    if (error < 0)
+        return fail(why, error == -ENOENT ? -EIO : error, "cannot list volumes: %s", why->text);
+    *volumes = cJSON_DetachItemFromObjectCaseSensitive(reply, "Volumes");
+    return 0;
+}
+
+int list_containers(const struct docker *docker, const char *key, const char *value,
+                    cJSON **containers, struct cause *why)
+{
+    autofree char *query = filters(docker, key, value);
+    autojson cJSON *reply = NULL;
+    int error = http_call(docker->http, "GET", NULL, &reply, why,
+                          "/containers/json?all=1&filters=%s", query);
+    if (error == 0 && !cJSON_IsArray(reply))
+        error = fail(why, -EPROTO, "the reply is not a list");
+    if (error < 0)
+        return fail(why, error == -ENOENT ? -EIO : error, "cannot list containers: %s", why->text);
+    *containers = TAKE(reply);
+    return 0;
+}
+
+int survey_take(const struct docker *docker, const char *id, struct survey *survey,
+                struct cause *why)
+{
+    /* Volumes go first. The other way round, a removal in between would look like a prune. */
+    autofree char *label = id ? xasprintf(LABEL_WORKSPACE "=%s", id) : NULL;
+    autojson cJSON *volumes = NULL;
+    autojson cJSON *containers = NULL;
+    int error = list_volumes(docker, "label", label, &volumes, why);
+    if (error == 0)
+        error = list_containers(docker, "label", label, &containers, why);
+    if (error == 0)
+        survey_read(&docker->realm, volumes, containers, survey);
+    return error;
+}
+
+int survey_one(const struct docker *docker, const char *id, struct survey *survey,
+               struct holding **holding, struct cause *why)
+{
+    int error = survey_take(docker, id, survey, why);
+    struct holding *found = holding_find(survey, id);
+    if (found && found->generation < 0) {
+        survey_clear(survey);
+        error = survey_take(docker, NULL, survey, why);
+        found = holding_find(survey, id);
+    }
+    if (error < 0)
+        return error;
+    if (!found)
+        return fail(why, -ENOENT, "the workspace has been destroyed");
+
+    /* The list lags behind starts and stops. */
+    struct record *record = &found->record;
+    error = container_state(docker, record->container, &record->state, why);
+    if (record->state == CONTAINER_ABSENT)
+        record->container[0] = '\0';
+    if (error == 0)
+        *holding = found;
+    return error;
+}

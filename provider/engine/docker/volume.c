@@ -1,0 +1,155 @@
+#include "provider/engine/docker/volume.h"
+
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/labels.h"
+#include "provider/engine/docker/survey.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+enum {
+    CLAIM_ATTEMPTS = 4,
+};
+
+int volume_read(const struct docker *docker, const char *name, cJSON **labels, struct cause *why)
+{
+    autojson cJSON *reply = NULL;
+    int error = http_call(docker->http, "GET", NULL, &reply, why, "/volumes/%s", name);
+    if (error < 0)
+        return fail(why, error, "cannot inspect volume %s: %s", name, why->text);
+    *labels = cJSON_DetachItemFromObjectCaseSensitive(reply, "Labels");
+    return 0;
+}
+
+/* Takes over `wanted`. A volume that exists keeps its labels, so `*labels` tells who came first. */
+static int create(const struct docker *docker, const char *name, cJSON *wanted, cJSON **labels,
+                  struct cause *why)
+{
+    autojson cJSON *body = cJSON_CreateObject();
+    cJSON_AddStringToObject(body, "Name", name);
+    cJSON_AddItemToObject(body, "Labels", wanted);
+
+    autojson cJSON *reply = NULL;
+    int error = http_call(docker->http, "POST", body, &reply, why, "/volumes/create");
+    if (error == 0) {
+        *labels = cJSON_DetachItemFromObjectCaseSensitive(reply, "Labels");
+        return 0;
+    }
+
+    /* Podman refuses the loser of a close race. */
+    struct cause ignored;
+    if (http_was_refused(error) && volume_read(docker, name, labels, &ignored) == 0)
+        return 0;
+    return fail(why, error, "cannot create volume %s: %s", name, why->text);
+}
+
+int volume_create(const struct docker *docker, const struct record *record, enum volume volume,
+                  struct cause *why)
+{
+    autojson cJSON *labels = NULL;
+    return create(docker, volume_name(&docker->realm, record->blueprint.id, volume).text,
+                  volume_labels(docker->deployment, record), &labels, why);
+}
+
+int volume_remove(const struct docker *docker, const char *name, struct cause *why)
+{
+    autofree char *path = xasprintf("/volumes/%s", name);
+    const struct http_request request = {"DELETE", path, .time_limit = REMOVE_TIME_LIMIT};
+    int error = http_send(docker->http, &request, NULL, why);
+
+    /* The loser of a race to remove it may hear something other than 404. */
+    autojson cJSON *labels = NULL;
+    struct cause ignored;
+    if (error == 0 || error == -ENOENT ||
+        (http_was_refused(error) && volume_read(docker, name, &labels, &ignored) == -ENOENT))
+        return 0;
+    return fail(why, error, "cannot remove volume %s: %s", name, why->text);
+}
+
+/* ---- Claims ---- */
+
+int claim_release(const struct docker *docker, const char *name, const char *id, struct cause *why)
+{
+    autojson cJSON *labels = NULL;
+    int error = volume_read(docker, name, &labels, why);
+    if (error < 0)
+        return error == -ENOENT ? 0 : error;
+    return json_is(labels, LABEL_WORKSPACE, id) ? volume_remove(docker, name, why) : 0;
+}
+
+/* -EEXIST if workspace `id` goes by `name` now, and did not merely do so once. */
+static int check_not_called(const struct docker *docker, const char *id, const char *name,
+                            struct cause *why)
+{
+    autosurvey struct survey survey = {0};
+    int error = survey_take(docker, id, &survey, why);
+    if (error == 0 && survey.holdings && strcmp(survey.holdings->record.standing.name, name) == 0)
+        return fail(why, -EEXIST, "a workspace named %s exists already", name);
+    return error;
+}
+
+/* `docker volume prune` removes claims, and then only its container shows that a name is taken. */
+static int check_containers(const struct docker *docker, const struct record *record,
+                            struct cause *why)
+{
+    const char *name = record->standing.name;
+    autojson cJSON *containers = NULL;
+    int error =
+        list_containers(docker, "name", claim_name(&docker->realm, name).text, &containers, why);
+
+    const cJSON *container;
+    cJSON_ArrayForEach(container, containers) {
+        char id[WORKSPACE_ID_SIZE + 1];
+        struct standing standing;
+        if (error == 0 &&
+            container_name_parse(&docker->realm, listed_name(container), id, &standing) &&
+            strcmp(standing.name, name) == 0 && strcmp(id, record->blueprint.id) != 0)
+            error = check_not_called(docker, id, name, why);
+    }
+    return error;
+}
+
+/* Returns -EAGAIN once it has cleared away a claim that an interrupted rename left. */
+static int try_claim(const struct docker *docker, const struct record *record, int64_t generation,
+                     struct cause *why)
+{
+    const char *name = record->standing.name;
+    struct name claim = claim_name(&docker->realm, name);
+    autofree char *number = xasprintf("%" PRId64, generation);
+    cJSON *wanted = volume_labels(docker->deployment, record);
+    cJSON_AddStringToObject(wanted, LABEL_GENERATION, number);
+
+    autojson cJSON *labels = NULL;
+    int error = create(docker, claim.text, wanted, &labels, why);
+    if (error < 0)
+        return error;
+
+    const char *holder = json_text(labels, LABEL_WORKSPACE);
+    if (!json_is(labels, LABEL_FORMAT, FORMAT) || !is_workspace_id(holder))
+        return fail(why, -EEXIST,
+                    "the name is held by volume %s, made by a newer sbxfs or by something else; "
+                    "choose another name",
+                    claim.text);
+
+    if (strcmp(holder, record->blueprint.id) != 0)
+        error = check_not_called(docker, holder, name, why);
+    else if (strtoll(json_text(labels, LABEL_GENERATION), NULL, 10) >= generation)
+        return 0;
+    if (error == 0)
+        error = claim_release(docker, claim.text, holder, why);
+    return error < 0 ? error : -EAGAIN;
+}
+
+int claim_take(const struct docker *docker, const struct record *record, int64_t generation,
+               struct cause *why)
+{
+    int error = check_containers(docker, record, why);
+    if (error < 0)
+        return error;
+    for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
+        error = try_claim(docker, record, generation, why);
+        if (error != -EAGAIN)
+            return error;
+    }
+    return fail(why, -EEXIST, "other mounts keep taking the name %s", record->standing.name);
+}

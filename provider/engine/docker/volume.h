@@ -1,0 +1,21 @@
+/* A workspace's volumes: those that hold its files, its name and its mark of readiness. */
+#pragma once
+
+#include "provider/engine/docker/docker.h"
+
+/* Succeeds if it exists. */
+int volume_create(const struct docker *docker, const struct record *record, enum volume volume,
+                  struct cause *why);
+
+/* Succeeds if it does not exist. */
+int volume_remove(const struct docker *docker, const char *name, struct cause *why);
+
+/* The labels of the volume `name`, for the caller to free; or -ENOENT. */
+int volume_read(const struct docker *docker, const char *name, cJSON **labels, struct cause *why);
+
+/* Gives the workspace the name in its record, unless another has it: then -EEXIST. */
+int claim_take(const struct docker *docker, const struct record *record, int64_t generation,
+               struct cause *why);
+
+/* Removes the claim volume `name` if it is still workspace `id`'s. */
+int claim_release(const struct docker *docker, const char *name, const char *id, struct cause *why);

@@ -1,0 +1,54 @@
+#include "provider/base/alloc.h"
+#include "provider/engine/engine.h"
+
+static char **strings_copy(char *const *strings)
+{
+    if (!strings)
+        return NULL;
+    size_t count = 0;
+    while (strings[count])
+        count++;
+    char **copy = xcalloc(count + 1, sizeof *copy);
+    for (size_t i = 0; i < count; i++)
+        copy[i] = xstrdup(strings[i]);
+    return copy;
+}
+
+void record_copy(struct record *copy, const struct record *record)
+{
+    *copy = *record;
+    struct blueprint *blueprint = &copy->blueprint;
+    blueprint->image = xstrdup(blueprint->image);
+    blueprint->run = xstrdup(blueprint->run);
+    blueprint->repo = xstrdup(blueprint->repo);
+    blueprint->repo_key = xstrdup(blueprint->repo_key);
+    blueprint->ref = xstrdup(blueprint->ref);
+    blueprint->network = xstrdup(blueprint->network);
+    blueprint->cache = xstrdup(blueprint->cache);
+    blueprint->env = strings_copy(blueprint->env);
+    blueprint->notes = xstrdup(blueprint->notes);
+}
+
+void record_clear(struct record *record)
+{
+    struct blueprint *blueprint = &record->blueprint;
+    free(blueprint->image);
+    free(blueprint->run);
+    free(blueprint->repo);
+    free(blueprint->repo_key);
+    free(blueprint->ref);
+    free(blueprint->network);
+    free(blueprint->cache);
+    for (char **variable = blueprint->env; variable && *variable; variable++)
+        free(*variable);
+    free(blueprint->env);
+    free(blueprint->notes);
+    *record = (struct record){0};
+}
+
+void records_free(struct record *records, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        record_clear(&records[i]);
+    free(records);
+}
