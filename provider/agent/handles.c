@@ -78,8 +78,21 @@ static int create_file(uint64_t id, const struct request *request, struct reply 
     return fd;
 }
 
+static int open_for_locks(uint64_t handle)
+{
+    int held = handle_fd(handle);
+    if (held < 0)
+        return held;
+    struct fd_path path = fd_path(held, NULL);
+    int fd = open(path.text, O_RDWR | O_CLOEXEC);
+    return fd >= 0 ? fd : checked(open(path.text, (fcntl(held, F_GETFL) & O_ACCMODE) | O_CLOEXEC));
+}
+
 static int open_file(uint64_t id, const struct request *request)
 {
+    if (request->flags & OPEN_FOR_LOCKS)
+        return open_for_locks(request->offset);
+
     autofound struct found file =
         find_entry(request->area, &request->at, access_mode(request->flags));
 

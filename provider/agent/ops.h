@@ -91,6 +91,8 @@ enum open_flag {
     OPEN_CREATE = 1 << 2,
     OPEN_EXCLUSIVE = 1 << 3,
     OPEN_TRUNCATE = 1 << 4,
+    OPEN_FOR_LOCKS =
+        1 << 5, /* the file of handle `offset` again, for as much access as it allows */
 };
 
 enum set_flag {
@@ -126,12 +128,12 @@ enum area {
     AREA_COUNT,
 };
 
-/* A name in a directory. An inode number that is not 0 must match, or the answer is ESTALE. */
+/* A name in a directory. Each number that is not 0 must match, or the answer is ESTALE. */
 struct place {
     const char *dir;  /* beneath the area, as "a/b"; "" or NULL for the area itself */
     const char *name; /* "." or NULL for `dir` itself */
     uint64_t dir_ino;
-    uint64_t ino;
+    uint64_t ino, birth;
 };
 
 /* Which members count depends on the operation; leave the others zero. */

@@ -86,7 +86,7 @@ int watch_and_describe(enum area area, int fd, const char *name, struct attr *at
 }
 
 /* Holds what was found to the inode that the host has in mind, if it has one. */
-static struct found expect(struct found found, uint64_t ino)
+static struct found expect(struct found found, uint64_t ino, uint64_t birth)
 {
     if (ino == 0)
         return found;
@@ -94,7 +94,8 @@ static struct found expect(struct found found, uint64_t ino)
         return (struct found){.fd = -ESTALE};
 
     struct attr attr = {0};
-    if (found.fd >= 0 && (describe(found.fd, NULL, &attr) < 0 || attr.ino != ino)) {
+    if (found.fd >= 0 && (describe(found.fd, NULL, &attr) < 0 || attr.ino != ino ||
+                          (birth != 0 && attr.birth != birth))) {
         found_release(&found);
         return (struct found){.fd = -ESTALE};
     }
@@ -123,15 +124,15 @@ struct found find_dir(enum area area, const struct place *place)
         found_release(&dir);
         dir = next;
     }
-    return expect(dir, place->dir_ino);
+    return expect(dir, place->dir_ino, 0);
 }
 
 struct found find_entry(enum area area, const struct place *place, int flags)
 {
     autofound struct found dir = find_dir(area, place);
     if (dir.fd < 0)
-        return expect((struct found){.fd = dir.fd}, place->ino);
-    return expect(open_beneath(dir.fd, place->name, flags), place->ino);
+        return expect((struct found){.fd = dir.fd}, place->ino, 0);
+    return expect(open_beneath(dir.fd, place->name, flags), place->ino, place->birth);
 }
 
 struct found find_file(const struct request *request, int flags)

@@ -205,13 +205,14 @@ static struct attr get_attr(struct cursor *in)
     return attr;
 }
 
-/* place: string dir name, u64 dir_ino ino */
+/* place: string dir name, u64 dir_ino ino birth */
 static void put_place(struct buf *out, const struct place *place)
 {
     put_string(out, place->dir ? place->dir : "");
     put_string(out, place->name ? place->name : ".");
     put_u64(out, place->dir_ino);
     put_u64(out, place->ino);
+    put_u64(out, place->birth);
 }
 
 static struct place get_place(struct cursor *in)
@@ -221,6 +222,7 @@ static struct place get_place(struct cursor *in)
     place.name = get_name(in);
     place.dir_ino = get_u64(in);
     place.ino = get_u64(in);
+    place.birth = get_u64(in);
     return place;
 }
 
@@ -242,6 +244,8 @@ static void end_frame(struct buf *out, size_t start, size_t still_to_come)
 
 int wire_take_frame(struct buf *in, struct frame *frame)
 {
+    while (in->size >= SIZE_FIELD && memcmp(in->data, WIRE_FILLER, SIZE_FIELD) == 0)
+        buf_consume(in, SIZE_FIELD);
     if (in->size < SIZE_FIELD)
         return (int)(SIZE_FIELD - in->size);
 

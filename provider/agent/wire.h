@@ -21,6 +21,9 @@ enum {
     WIRE_FRAME_MAX = WIRE_DATA_MAX + WIRE_TEXT_MAX + 2 * WIRE_PATH_MAX + 4096,
 };
 
+/* An empty frame, which is skipped. */
+#define WIRE_FILLER ((const char[4]){0})
+
 struct frame {
     enum frame_kind kind;
     uint64_t id;

@@ -25,7 +25,7 @@ void log_to_syslog(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void append_escaped(struct buf *line, const char *text)
+void log_escape(struct buf *line, const char *text)
 {
     for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
         if (*byte < ' ' || *byte == 0x7f)
@@ -60,10 +60,10 @@ void log_line(const char *subject, const char *format, ...)
     autobuf struct buf line = {0};
     buf_append(&line, stamp, stamp_size);
     if (subject) {
-        append_escaped(&line, subject);
+        log_escape(&line, subject);
         buf_puts(&line, ": ");
     }
-    append_escaped(&line, message);
+    log_escape(&line, message);
     buf_puts(&line, "\n");
 
     pthread_mutex_lock(&lock);

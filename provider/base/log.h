@@ -14,3 +14,6 @@ void log_line(const char *subject, const char *format, ...) PRINTF(2, 3);
 
 /* Appends the recent lines, oldest first. */
 void log_recent(struct buf *out);
+
+/* Appends `text` with its control characters escaped. */
+void log_escape(struct buf *line, const char *text);

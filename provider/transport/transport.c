@@ -39,6 +39,7 @@ struct transport {
     struct transport_owner *owner; /* NULL once freed */
     struct observer *observer;
     struct backend *backend;
+    bool admitted;
     uint32_t epoch;
     uint64_t last_id, last_handle;
 
@@ -72,6 +73,8 @@ void transport_hold(struct transport *transport)
 void transport_touch(struct transport *transport)
 {
     transport->last_use = clock_steady();
+    if (transport->uses == 0 && transport->owner && transport->owner->rested)
+        transport->owner->rested(transport->owner);
 }
 
 void transport_release(struct transport *transport)
@@ -172,7 +175,7 @@ static struct call *submit(struct transport *transport, const struct request *re
         doom(transport, call, -ENAMETOOLONG);
     } else if (is_too_big(request)) {
         doom(transport, call, -E2BIG);
-    } else if (transport->backend) {
+    } else if (transport->admitted || (quiet && transport->backend)) {
         send_call(transport, call, request);
     } else if (quiet) {
         doom(transport, call, -ENOTCONN);
@@ -221,12 +224,16 @@ void transport_refuse(struct transport *transport, int error)
 void transport_attach(struct transport *transport, struct backend *backend)
 {
     transport->backend = backend;
-    transport->asked = false;
     transport->silent_beats = 0;
     backend->transport = transport;
     backend->ops->start(backend, transport->loop);
     set_pace(transport, KEEP_ALIVE_MS);
+}
 
+void transport_admit(struct transport *transport)
+{
+    transport->admitted = true;
+    transport->asked = false;
     while (transport->waiting) {
         struct call *call = transport->waiting;
         DL_DELETE(transport->waiting, call);
@@ -248,7 +255,8 @@ static void detach(struct transport *transport, int error)
     if (!backend)
         return;
     backend->ops->destroy(backend);
-    transport->epoch++;
+    transport->epoch += transport->admitted; /* until then, no handle has reached it */
+    transport->admitted = false;
     transport->prompt_calls = 0;
     uv_timer_set_repeat(&transport->heart, 0);
     uv_timer_stop(&transport->heart);
@@ -328,7 +336,7 @@ void transport_observe(struct transport *transport, struct observer *observer)
 
 bool transport_is_connected(const struct transport *transport)
 {
-    return transport->backend != NULL;
+    return transport->admitted;
 }
 
 const char *transport_name(const struct transport *transport)
@@ -356,7 +364,7 @@ struct transport *transport_new(uv_loop_t *loop, struct transport_owner *owner)
     uv_timer_init(loop, &transport->heart);
     transport->turn.data = transport->heart.data = transport;
     transport->handles = 2;
-    transport_touch(transport);
+    transport->last_use = clock_steady();
     return transport;
 }
 

@@ -70,11 +70,14 @@ void transport_observe(struct transport *transport, struct observer *observer);
 /* ---- For the owner ---- */
 
 struct transport_owner {
-    /* Calls are waiting. Answer, now or later, with transport_attach() or transport_refuse(). */
+    /* Calls are waiting. Answer, now or later, with transport_admit() or transport_refuse(). */
     void (*wanted)(struct transport_owner *owner);
 
     /* The back end broke or its container ended, and it has been detached. */
     void (*lost)(struct transport_owner *owner, const char *cause);
+
+    /* transport_idle_since() has a new answer. It may be NULL, and must not call back in. */
+    void (*rested)(struct transport_owner *owner);
 };
 
 struct transport *transport_new(uv_loop_t *loop, struct transport_owner *owner);
@@ -82,8 +85,11 @@ struct transport *transport_new(uv_loop_t *loop, struct transport_owner *owner);
 /* Fails what is left with ENOENT. Its memory goes on a later turn of the loop. */
 void transport_free(struct transport *transport);
 
-/* Takes over a back end and sends it the waiting calls. */
+/* Takes over a back end, for quiet calls only: the owner's chance to prepare the container. */
 void transport_attach(struct transport *transport, struct backend *backend);
+
+/* Sends the waiting calls and lets later ones through. Only now is it connected. */
+void transport_admit(struct transport *transport);
 
 /* Closes the back end, if there is one. Later calls wait and ask for another. */
 void transport_detach(struct transport *transport);

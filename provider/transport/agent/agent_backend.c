@@ -78,6 +78,11 @@ static void send_request(struct backend *backend, uint64_t id, const struct requ
     struct pump *pump = agent_of(backend)->pump;
     wire_put_request(pump_output(pump), id, request);
     pump_send(pump, request->data);
+
+    /* Podman holds a last Ctrl-P back, in case it begins the keys that detach. */
+    if (request->data.size > 0 &&
+        ((const char *)request->data.data)[request->data.size - 1] == 0x10)
+        buf_append(pump_output(pump), WIRE_FILLER, sizeof WIRE_FILLER);
 }
 
 static void destroy(struct backend *backend)
