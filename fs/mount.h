@@ -16,6 +16,10 @@ struct mount {
 
     struct control *control; /* everything outside the workspace/ directories */
     struct tree *trees;      /* the workspace/ directories in use */
+
+    struct notifier *notifiers;
+    size_t notifying; /* how many of them have a thread */
+    bool silenced;
 };
 
 static inline struct mount *mount_of(fuse_req_t req)

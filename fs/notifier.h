@@ -26,3 +26,6 @@ void notifier_drop_node(struct notifier *notifier, fuse_ino_t node, fuse_ino_t p
 
 /* Calls `done` on the loop's thread, perhaps at once, when all earlier orders are carried out. */
 void notifier_settle(struct notifier *notifier, void (*done)(void *context), void *context);
+
+/* For unmounting: later orders are ignored, and `mount->notifying` falls to 0 as threads end. */
+void notifiers_silence(struct mount *mount);

@@ -4,7 +4,9 @@
 #include "fs/mount.h"
 
 /* Serves requests whose node is a workspace/ directory or lies beneath one. */
-extern const struct fuse_lowlevel_ops files_ops;
+const struct fuse_lowlevel_ops *files_ops_for(fuse_req_t req, fuse_ino_t id);
+
+void files_forget(fuse_ino_t id, uint64_t count);
 
 /* Answers the lookup of a workspace's workspace/, without waking it. */
 void files_lookup_root(fuse_req_t req, struct workspace *workspace);

@@ -1,0 +1,271 @@
+#include "fs/notifier.h"
+
+#include "provider/base/alloc.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <utlist.h>
+
+enum {
+    LINGER_SECONDS = 2, /* how long an idle thread waits for more */
+    STACK_SIZE = 256 * 1024,
+};
+
+enum order_kind {
+    DROP_ENTRY,
+    EXPIRE_ENTRY,
+    DROP_ATTRIBUTES,
+    DROP_CONTENT,
+    SETTLE,
+};
+
+struct order {
+    enum order_kind kind;
+    fuse_ino_t node, parent;
+    void (*done)(void *context);
+    void *context;
+    struct order *prev, *next;
+    char name[];
+};
+
+struct notifier {
+    struct mount *mount;
+    uv_async_t progress;
+    pthread_t thread;
+    bool threaded; /* `thread` has yet to be joined */
+    bool freed;
+    struct notifier *prev, *next;
+
+    pthread_mutex_t lock; /* for all that follows */
+    pthread_cond_t wake;
+    struct order *orders;  /* the first is the one under way */
+    struct order *settled; /* for the loop to call */
+    bool running;          /* the thread will look at `orders` again */
+    bool hurry;            /* it should not linger */
+};
+
+static void expire_entry(struct fuse_session *session, fuse_ino_t parent, const char *name)
+{
+#if FUSE_VERSION < FUSE_MAKE_VERSION(3, 15)
+    fuse_lowlevel_notify_expire_entry(session, parent, name, strlen(name), FUSE_LL_EXPIRE_ONLY);
+#else
+    if (fuse_lowlevel_notify_expire_entry(session, parent, name, strlen(name)) == -ENOSYS)
+        fuse_lowlevel_notify_inval_entry(session, parent, name, strlen(name));
+#endif
+}
+
+/*
+ * The kernel may not have the node yet, though our answer to its lookup is on the way. Any order
+ * about an entry of the parent waits for such lookups; no entry is named "/".
+ */
+static void drop_node(struct fuse_session *session, const struct order *order)
+{
+    off_t offset = order->kind == DROP_CONTENT ? 0 : -1;
+    if (fuse_lowlevel_notify_inval_inode(session, order->node, offset, 0) == -ENOENT &&
+        order->parent != 0) {
+        fuse_lowlevel_notify_inval_entry(session, order->parent, "/", 1);
+        fuse_lowlevel_notify_inval_inode(session, order->node, offset, 0);
+    }
+}
+
+static void carry_out(struct fuse_session *session, const struct order *order)
+{
+    switch (order->kind) {
+    case DROP_ENTRY:
+        fuse_lowlevel_notify_inval_entry(session, order->parent, order->name, strlen(order->name));
+        break;
+    case EXPIRE_ENTRY:
+        expire_entry(session, order->parent, order->name);
+        break;
+    case DROP_ATTRIBUTES:
+    case DROP_CONTENT:
+        drop_node(session, order);
+        break;
+    case SETTLE:
+        break;
+    }
+}
+
+static bool await_order(struct notifier *notifier)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += LINGER_SECONDS;
+    while (!notifier->orders && !notifier->hurry &&
+           pthread_cond_clockwait(&notifier->wake, &notifier->lock, CLOCK_MONOTONIC, &deadline) ==
+               0)
+        continue;
+    return notifier->orders != NULL;
+}
+
+static void *work(void *argument)
+{
+    struct notifier *notifier = argument;
+    pthread_mutex_lock(&notifier->lock);
+    while (await_order(notifier)) {
+        struct order *order = notifier->orders;
+        pthread_mutex_unlock(&notifier->lock);
+        carry_out(notifier->mount->session, order);
+        pthread_mutex_lock(&notifier->lock);
+
+        DL_DELETE(notifier->orders, order);
+        if (order->kind == SETTLE) {
+            DL_APPEND(notifier->settled, order);
+            uv_async_send(&notifier->progress);
+        } else {
+            free(order);
+        }
+    }
+    notifier->running = false;
+    uv_async_send(&notifier->progress);
+    pthread_mutex_unlock(&notifier->lock);
+    return NULL;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct notifier *notifier = handle->data;
+    pthread_mutex_destroy(&notifier->lock);
+    pthread_cond_destroy(&notifier->wake);
+    free(notifier);
+}
+
+static void join(struct notifier *notifier)
+{
+    if (!notifier->threaded)
+        return;
+    pthread_join(notifier->thread, NULL);
+    notifier->threaded = false;
+    notifier->mount->notifying--;
+    uv_unref((uv_handle_t *)&notifier->progress);
+}
+
+static void close_if_done(struct notifier *notifier)
+{
+    if (notifier->freed && !notifier->threaded &&
+        !uv_is_closing((uv_handle_t *)&notifier->progress)) {
+        DL_DELETE(notifier->mount->notifiers, notifier);
+        uv_close((uv_handle_t *)&notifier->progress, on_closed);
+    }
+}
+
+static void on_progress(uv_async_t *progress)
+{
+    struct notifier *notifier = progress->data;
+    pthread_mutex_lock(&notifier->lock);
+    struct order *settled = TAKE(notifier->settled);
+    bool running = notifier->running;
+    pthread_mutex_unlock(&notifier->lock);
+
+    if (!running)
+        join(notifier);
+    while (settled) {
+        autofree struct order *order = settled;
+        settled = order->next;
+        order->done(order->context);
+    }
+    close_if_done(notifier);
+}
+
+static void start_thread(struct notifier *notifier)
+{
+    join(notifier);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    if (pthread_create(&notifier->thread, &attributes, work, notifier) != 0)
+        abort(); /* going on would serve stale data */
+    pthread_attr_destroy(&attributes);
+    notifier->threaded = true;
+    notifier->mount->notifying++;
+    uv_ref((uv_handle_t *)&notifier->progress);
+}
+
+static void enqueue(struct notifier *notifier, const struct order *model, const char *name)
+{
+    if (notifier->mount->silenced && model->kind != SETTLE)
+        return;
+    size_t name_size = strlen(name) + 1;
+    struct order *order = xcalloc(1, sizeof *order + name_size);
+    *order = *model;
+    memcpy(order->name, name, name_size);
+
+    pthread_mutex_lock(&notifier->lock);
+    DL_APPEND(notifier->orders, order);
+    bool was_running = notifier->running;
+    notifier->running = true;
+    pthread_mutex_unlock(&notifier->lock);
+
+    if (was_running)
+        pthread_cond_signal(&notifier->wake);
+    else
+        start_thread(notifier);
+}
+
+void notifier_drop_entry(struct notifier *notifier, fuse_ino_t parent, const char *name)
+{
+    enqueue(notifier, &(struct order){.kind = DROP_ENTRY, .parent = parent}, name);
+}
+
+void notifier_expire_entry(struct notifier *notifier, fuse_ino_t parent, const char *name)
+{
+    enqueue(notifier, &(struct order){.kind = EXPIRE_ENTRY, .parent = parent}, name);
+}
+
+void notifier_drop_node(struct notifier *notifier, fuse_ino_t node, fuse_ino_t parent, bool content)
+{
+    enum order_kind kind = content ? DROP_CONTENT : DROP_ATTRIBUTES;
+    enqueue(notifier, &(struct order){.kind = kind, .node = node, .parent = parent}, "");
+}
+
+void notifier_settle(struct notifier *notifier, void (*done)(void *context), void *context)
+{
+    pthread_mutex_lock(&notifier->lock);
+    bool idle = !notifier->orders && !notifier->settled;
+    pthread_mutex_unlock(&notifier->lock);
+
+    if (idle)
+        done(context);
+    else
+        enqueue(notifier, &(struct order){.kind = SETTLE, .done = done, .context = context}, "");
+}
+
+struct notifier *notifier_new(struct mount *mount)
+{
+    struct notifier *notifier = NEW(struct notifier);
+    notifier->mount = mount;
+    notifier->hurry = mount->silenced;
+    pthread_mutex_init(&notifier->lock, NULL);
+    pthread_cond_init(&notifier->wake, NULL);
+    uv_async_init(mount->loop, &notifier->progress, on_progress);
+    uv_unref((uv_handle_t *)&notifier->progress);
+    notifier->progress.data = notifier;
+    DL_APPEND(mount->notifiers, notifier);
+    return notifier;
+}
+
+static void hurry(struct notifier *notifier)
+{
+    pthread_mutex_lock(&notifier->lock);
+    notifier->hurry = true;
+    pthread_cond_signal(&notifier->wake);
+    pthread_mutex_unlock(&notifier->lock);
+}
+
+void notifier_free(struct notifier *notifier)
+{
+    if (!notifier)
+        return;
+    notifier->freed = true;
+    hurry(notifier);
+    close_if_done(notifier);
+}
+
+void notifiers_silence(struct mount *mount)
+{
+    mount->silenced = true;
+    struct notifier *notifier;
+    DL_FOREACH(mount->notifiers, notifier)
+        hurry(notifier);
+}
