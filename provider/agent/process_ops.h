@@ -71,6 +71,10 @@
     X(FORGET, forget, 0)
 
 #define JOBS_DIR "jobs"
+#define OUTPUT_FILE "output"
+#define STDOUT_FILE "stdout"
+#define STDERR_FILE "stderr"
+#define EXIT_FILE "exit"
 
 enum process_state {
     PROCESS_RUNNING = 256,

@@ -1,0 +1,182 @@
+/* What all control files share: ending requests, and reading and writing whole values. */
+#include "ctl/ctl.h"
+
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* A reader that asks for the size and then reads that much gets the value that was measured. */
+static const msec_t MEASURED_VALUE_LASTS = 20;
+
+void ctl_end(struct ctl_request *request, int error)
+{
+    request->end(request, error, (struct bytes){0});
+}
+
+void ctl_refuse(const struct ctl_place *place, struct ctl_request *request, int error,
+                const struct cause *why)
+{
+    log_line(place->workspace ? workspace_name(place->workspace) : NULL, "%s", why->text);
+    ctl_end(request, error);
+}
+
+void ctl_end_read(struct ctl_request *request, struct bytes content)
+{
+    struct bytes part = {0};
+    if (request->offset < content.size) {
+        part.data = (const char *)content.data + request->offset;
+        part.size = MIN(request->size, content.size - request->offset);
+    }
+    request->end(request, 0, part);
+}
+
+void ctl_end_reply(struct ctl_request *request, const struct reply *reply, const char *action)
+{
+    if (reply->error && reply->error != -EINTR)
+        log_line(workspace_name(request->place->workspace), "cannot %s: %s", action,
+                 strerror(-reply->error));
+    request->end(request, reply->error, reply->data);
+}
+
+static void waiter_done(struct waiter *waiter, int error)
+{
+    ctl_end(CONTAINER_OF(waiter, struct ctl_request, waiter), error);
+}
+
+static void cancel_waiter(struct ctl_request *request)
+{
+    waiter_cancel(&request->waiter);
+}
+
+struct waiter *ctl_waiter(struct ctl_request *request)
+{
+    request->waiter = (struct waiter){.done = waiter_done};
+    request->interrupted = cancel_waiter;
+    return &request->waiter;
+}
+
+enum ctl_manner ctl_stat_manner(struct ctl_request *request)
+{
+    if (!request->open || request->open->was_measured)
+        return CTL_QUIETLY;
+    request->open->was_measured = true;
+    return CTL_WAKE;
+}
+
+static void call_done(void *context, const struct reply *reply)
+{
+    struct ctl_request *request = context;
+    request->interrupted = NULL;
+    request->then(request, reply);
+}
+
+static void cancel_call(struct ctl_request *request)
+{
+    transport_cancel(workspace_transport(request->place->workspace), request->call);
+}
+
+void ctl_call(struct ctl_request *request, const struct request *call, enum ctl_manner manner,
+              void (*then)(struct ctl_request *request, const struct reply *reply))
+{
+    struct transport *transport = workspace_transport(request->place->workspace);
+    request->then = then;
+    request->interrupted = cancel_call;
+    request->call = manner == CTL_WAKE
+                        ? transport_call(transport, call, call_done, request)
+                        : transport_call_quietly(transport, call, call_done, request);
+}
+
+bool ctl_is_writable(const struct ctl_file *file)
+{
+    return file->store || file->write;
+}
+
+struct ctl_open *ctl_open(const struct ctl_file *file, const struct ctl_place *place, bool writable)
+{
+    struct ctl_open *open = NEW(struct ctl_open);
+    *open = (struct ctl_open){.file = file, .place = place, .writable = writable};
+    if (file->state_size)
+        open->state = xcalloc(1, file->state_size);
+    if (file->opened)
+        file->opened(open);
+    return open;
+}
+
+void ctl_release(struct ctl_open *open)
+{
+    if (open->file->released)
+        open->file->released(open);
+    buf_free(&open->shown);
+    free(open->state);
+    free(open);
+}
+
+static bool starts_with(const struct buf *whole, const struct buf *start)
+{
+    return start->size == 0 ||
+           (whole->size >= start->size && memcmp(whole->data, start->data, start->size) == 0);
+}
+
+void ctl_stat(struct ctl_request *request)
+{
+    const struct ctl_file *file = request->file;
+    if (file->stat) {
+        file->stat(request);
+        return;
+    }
+
+    autobuf struct buf value = {0};
+    if (file->show)
+        file->show(request->place, &value);
+    request->stat.size = value.size;
+
+    /* A reader who is part way through may see the value grow, as `tail -f` needs, but no more. */
+    struct ctl_open *open = request->open;
+    if (open && (!open->was_read || starts_with(&value, &open->shown))) {
+        buf_free(&open->shown);
+        open->shown = value;
+        open->shown_at = clock_steady();
+        value = (struct buf){0};
+    }
+    ctl_end(request, 0);
+}
+
+void ctl_read(struct ctl_request *request)
+{
+    struct ctl_open *open = request->open;
+    if (open->file->read) {
+        open->file->read(request);
+        return;
+    }
+
+    bool measured = !open->was_read && clock_steady() - open->shown_at < MEASURED_VALUE_LASTS;
+    if (open->file->show && !measured && (request->offset == 0 || !open->was_read)) {
+        buf_free(&open->shown);
+        open->file->show(request->place, &open->shown);
+    }
+    open->was_read = true;
+    ctl_end_read(request, buf_bytes(&open->shown));
+}
+
+void ctl_write(struct ctl_request *request, struct bytes data)
+{
+    struct ctl_open *open = request->open;
+    if (open->file->write) {
+        open->file->write(request, data);
+        return;
+    }
+
+    if (memchr(data.data, '\0', data.size)) {
+        struct cause why;
+        int error = fail(&why, -EINVAL, "%s was given a NUL byte; write plain text, in UTF-8",
+                         open->file->name);
+        ctl_refuse(request->place, request, error, &why);
+        return;
+    }
+    open->shown_at = 0;
+    autofree char *text = xmemdup(data.data, data.size);
+    open->file->store(request->place, text, request);
+}

@@ -1,0 +1,88 @@
+/* `exec`, of a workspace or of a job. Each open for writing has a shell of its own. */
+#include "ctl/shell.h"
+
+#include <string.h>
+
+struct opening {
+    struct shell *shell;
+};
+
+/* Only comments, so that a copy of this file runs nothing. */
+static const char exec_hint[] = "# Write commands here to run them in /workspace, for example:\n"
+                                "#   echo 'make test' > exec && echo passed; cat output\n"
+                                "# The write returns when they end, and fails if one does.\n";
+
+static const char job_hint[] = "# Write commands here, once, to start this job, for example:\n"
+                               "#   echo 'make test' > exec; tail -f stdout\n"
+                               "# Write wait, eof or a signal's name to status.\n";
+
+static struct shell *shell_of(const struct ctl_open *open)
+{
+    return open ? ((struct opening *)open->state)->shell : NULL;
+}
+
+static struct bytes hint_for(const struct ctl_place *place)
+{
+    const char *hint = place->job ? job_hint : exec_hint;
+    return (struct bytes){hint, strlen(hint)};
+}
+
+static void opened(struct ctl_open *open)
+{
+    struct opening *opening = open->state;
+    if (open->writable)
+        opening->shell = shell_new(open->place);
+}
+
+static void released(struct ctl_open *open)
+{
+    if (shell_of(open))
+        shell_release(shell_of(open));
+}
+
+static bool reads_output(const struct ctl_request *request)
+{
+    return shell_of(request->open) && !request->place->job;
+}
+
+static void stat_exec(struct ctl_request *request)
+{
+    /* With a size of 0, readers go on to the end of the output rather than stop short. */
+    request->stat.size = reads_output(request) ? 0 : hint_for(request->place).size;
+    ctl_end(request, 0);
+}
+
+static void read_exec(struct ctl_request *request)
+{
+    if (reads_output(request))
+        shell_read(shell_of(request->open), request);
+    else
+        ctl_end_read(request, hint_for(request->place));
+}
+
+static void write_exec(struct ctl_request *request, struct bytes data)
+{
+    shell_write(shell_of(request->open), data, request);
+}
+
+static bool is_midway(const struct ctl_open *open)
+{
+    return shell_of(open) && shell_is_midway(shell_of(open));
+}
+
+static void closing(struct ctl_request *request, enum ctl_closing how)
+{
+    shell_closing(shell_of(request->open), how, request);
+}
+
+const struct ctl_file ctl_exec_file = {
+    .name = "exec",
+    .stat = stat_exec,
+    .read = read_exec,
+    .write = write_exec,
+    .is_midway = is_midway,
+    .closing = closing,
+    .state_size = sizeof(struct opening),
+    .opened = opened,
+    .released = released,
+};

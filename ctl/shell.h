@@ -1,0 +1,25 @@
+/*
+ * The shell behind one open of `exec`, a workspace's or a job's. It starts with the first command.
+ * After a failure it runs nothing more, and every later write fails in the same way.
+ */
+#pragma once
+
+#include "ctl/ctl.h"
+
+struct shell;
+
+/* Keeps the workspace busy until it is released. */
+struct shell *shell_new(const struct ctl_place *place);
+
+/* No more text comes. What is left of it runs, and the shell frees itself when it has exited. */
+void shell_release(struct shell *shell);
+
+/* Ends the request when the commands that `text` completes have ended or, in a job, are queued. */
+void shell_write(struct shell *shell, struct bytes text, struct ctl_request *request);
+
+/* Whether it is waiting for the rest of a command. */
+bool shell_is_midway(const struct shell *shell);
+void shell_closing(struct shell *shell, enum ctl_closing closing, struct ctl_request *request);
+
+/* Ends the request with the output that has not been read yet, so far. */
+void shell_read(struct shell *shell, struct ctl_request *request);

@@ -1,0 +1,115 @@
+#include "fs/caller.h"
+
+#include "provider/base/scope.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#define SIGNAL_BIT(number) ((uint64_t)1 << ((number)-1))
+
+enum {
+    PF_SIGNALED = 0x400, /* among a task's flags in the kernel */
+};
+
+/* These ask for an end even if they are caught, as Python catches Ctrl-C. */
+static const uint64_t STOP_REQUESTS =
+    SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGQUIT) | SIGNAL_BIT(SIGTERM);
+
+static const uint64_t HARMLESS_BY_DEFAULT =
+    SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
+    SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
+
+DEFINE_CLEANUP(DIR, closedir)
+
+struct proc_text {
+    char text[8192];
+};
+
+/* Gives an empty text, and false, if it cannot be read. */
+static bool read_at(int dir, const char *path, struct proc_text *out)
+{
+    autoclose int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, out->text, sizeof out->text - 1);
+    out->text[size < 0 ? 0 : size] = '\0';
+    return size > 0;
+}
+
+static bool read_proc(pid_t task, const char *name, struct proc_text *out)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", task, name);
+    return read_at(AT_FDCWD, path, out);
+}
+
+/* `label` starts with a newline, which a task's name cannot fake. */
+static uint64_t field(const struct proc_text *lines, const char *label, int base)
+{
+    const char *line = strstr(lines->text, label);
+    return line ? strtoull(line + strlen(label), NULL, base) : 0;
+}
+
+static bool has_dropped_its_files(const struct proc_text *status)
+{
+    return strstr(status->text, "\nFDSize:\t0\n") != NULL;
+}
+
+pid_t caller_process(pid_t thread)
+{
+    struct proc_text status;
+    read_proc(thread, "status", &status);
+    return (pid_t)field(&status, "\nTgid:", 10);
+}
+
+bool caller_is_told_to_stop(pid_t thread)
+{
+    struct proc_text status;
+    if (!read_proc(thread, "status", &status))
+        return true;
+    uint64_t pending = field(&status, "\nSigPnd:", 16) | field(&status, "\nShdPnd:", 16);
+    pending &= ~(field(&status, "\nSigBlk:", 16) | field(&status, "\nSigIgn:", 16));
+    uint64_t fatal = ~(field(&status, "\nSigCgt:", 16) | HARMLESS_BY_DEFAULT);
+    return (pending & (fatal | STOP_REQUESTS)) != 0;
+}
+
+bool caller_was_killed(pid_t thread)
+{
+    /* `stat` waits for an execve() to finish, and one that closes our file is waiting for us. */
+    struct proc_text status;
+    if (!read_proc(thread, "status", &status) || !has_dropped_its_files(&status))
+        return false;
+
+    /* Ask about the main thread, since an ordinary exit kills the others too. */
+    struct proc_text stat;
+    read_proc((pid_t)field(&status, "\nTgid:", 10), "stat", &stat);
+    const char *at = strrchr(stat.text, ')');
+    for (int spaces = 0; at && spaces < 7; spaces++)
+        at = strchr(at + 1, ' ');
+    return at && (strtoul(at, NULL, 10) & PF_SIGNALED);
+}
+
+bool caller_holds(pid_t thread, uint64_t ino)
+{
+    struct proc_text text;
+    if (read_proc(thread, "status", &text) && has_dropped_its_files(&text))
+        return false;
+
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fdinfo", thread);
+    CLEANUP(closedirp) DIR *descriptors = opendir(path);
+    if (!descriptors)
+        return true;
+    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        if (!read_at(dirfd(descriptors), entry->d_name, &text) && errno == ENOENT)
+            continue;
+        /* Linux before 5.14 does not show the number. */
+        if (!strstr(text.text, "\nino:") || field(&text, "\nino:", 10) == ino)
+            return true;
+    }
+    return false;
+}

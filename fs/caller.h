@@ -1,0 +1,22 @@
+/*
+ * What /proc says about the process behind a request. None of it calls into the mount. `thread` is
+ * the request's pid, which is 0 for a caller in a pid namespace that we cannot see.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The process that the thread belongs to, or 0. */
+pid_t caller_process(pid_t thread);
+
+/* Whether a signal is waiting that is meant to end it or what it does. True if there is no telling.
+ */
+bool caller_is_told_to_stop(pid_t thread);
+
+/* Whether it is exiting because of a signal. */
+bool caller_was_killed(pid_t thread);
+
+/* Whether it has a descriptor for this inode number. True if there is no telling. */
+bool caller_holds(pid_t thread, uint64_t ino);

@@ -1,0 +1,66 @@
+#include "fs/control/control.h"
+
+#include "fs/control/attributes.h"
+#include "fs/control/entries.h"
+#include "fs/control/io.h"
+#include "fs/control/listing.h"
+#include "fs/notifier.h"
+#include "provider/base/alloc.h"
+
+void control_forget(struct mount *mount, fuse_ino_t id, uint64_t count)
+{
+    control_node_forget(mount->control, control_find_node(mount->control, id), count);
+}
+
+const struct fuse_lowlevel_ops control_ops = {
+    .lookup = control_lookup,
+    .getattr = control_getattr,
+    .setattr = control_setattr,
+    .access = control_access,
+    .statfs = control_statfs,
+    .mkdir = control_mkdir,
+    .create = control_create,
+    .unlink = control_unlink,
+    .rmdir = control_rmdir,
+    .rename = control_rename,
+    .opendir = control_opendir,
+    .readdirplus = control_readdirplus,
+    .fsyncdir = control_fsync,
+    .releasedir = control_releasedir,
+    .open = control_open,
+    .read = control_read,
+    .write = control_write,
+    .lseek = control_lseek,
+    .flush = control_flush,
+    .fsync = control_fsync,
+    .release = control_release,
+};
+
+static void name_gone(void *context, const char *name)
+{
+    struct control *control = context;
+    control->changed = clock_wall();
+    notifier_drop_entry(control->notifier, FUSE_ROOT_ID, name);
+    control_nodes_sweep(control);
+}
+
+void control_start(struct mount *mount)
+{
+    struct control *control = mount->control = NEW(struct control);
+    control->started = control->changed = clock_wall();
+    control->notifier = notifier_new(mount);
+    control_nodes_start(mount);
+    fleet_observe(mount->fleet, name_gone, control);
+}
+
+void control_stop(struct mount *mount)
+{
+    struct control *control = mount->control;
+    fleet_observe(mount->fleet, NULL, NULL);
+    control_calls_stop(control);
+    control_io_stop(control);
+    control_listings_stop(control);
+    control_nodes_stop(control);
+    notifier_free(control->notifier);
+    free(TAKE(mount->control));
+}

@@ -1,0 +1,179 @@
+#include "fs/control/nodes.h"
+
+#include "ctl/shells.h"
+#include "provider/base/alloc.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+/* Keeps what is known of a workspace's shells while the kernel holds none of its nodes. */
+struct site {
+    uint32_t serial;
+    struct shells *shells;
+    UT_hash_handle hh;
+};
+
+static struct control_node *node_new(struct control *control, enum control_kind kind,
+                                     const struct ctl_place *place)
+{
+    struct control_node *node = NEW(struct control_node);
+    node->id = control->last_id += 2;
+    node->kind = kind;
+    node->references = 1;
+    node->place = *place;
+    node->place.job = xstrdup(place->job);
+    if (place->shells)
+        shells_ref(place->shells);
+    return node;
+}
+
+struct control_node *control_node_ref(struct control_node *node)
+{
+    node->references++;
+    return node;
+}
+
+void control_node_unref(struct control_node *node)
+{
+    if (--node->references > 0)
+        return;
+    if (node->place.shells)
+        shells_unref(node->place.shells);
+    free((char *)node->place.job);
+    free(node->key);
+    free(node);
+}
+
+static struct control_node *find_by_key(struct control *control, const char *key)
+{
+    struct control_node *node;
+    HASH_FIND(by_key, control->by_key, key, strlen(key), node);
+    return node;
+}
+
+static struct control_node *directory(struct control *control, enum control_kind kind,
+                                      const struct ctl_place *place)
+{
+    autofree char *key = xasprintf("%" PRIu32 " %d %s", workspace_serial(place->workspace), kind,
+                                   place->job ? place->job : "");
+    struct control_node *node = find_by_key(control, key);
+    if (node)
+        return control_node_ref(node);
+    node = node_new(control, kind, place);
+    node->key = TAKE(key);
+    return node;
+}
+
+struct control_node *control_workspace_node(struct mount *mount, struct workspace *workspace)
+{
+    struct control *control = mount->control;
+    uint32_t serial = workspace_serial(workspace);
+    struct site *site;
+    HASH_FIND(hh, control->sites, &serial, sizeof serial, site);
+    if (!site) {
+        control_nodes_sweep(control);
+        site = NEW(struct site);
+        site->serial = serial;
+        site->shells = shells_new(mount->loop, workspace);
+        HASH_ADD(hh, control->sites, serial, sizeof serial, site);
+    }
+    struct ctl_place place = {mount->fleet, workspace, NULL, site->shells};
+    return directory(control, CONTROL_WORKSPACE, &place);
+}
+
+struct control_node *control_jobs_node(struct control *control, const struct ctl_place *place)
+{
+    return directory(control, CONTROL_JOBS, place);
+}
+
+struct control_node *control_job_node(struct control *control, const struct ctl_place *place,
+                                      const char *name)
+{
+    struct ctl_place job = *place;
+    job.job = name;
+    return directory(control, CONTROL_JOB, &job);
+}
+
+/* A write holds its inode's lock until it is answered, so writers must not share a node. */
+struct control_node *control_file_node(struct control *control, const struct ctl_place *place,
+                                       const struct ctl_file *file)
+{
+    struct control_node *node = node_new(control, CONTROL_FILE, place);
+    node->file = file;
+    return node;
+}
+
+struct control_node *control_find_node(struct control *control, fuse_ino_t id)
+{
+    struct control_node *node;
+    HASH_FIND(by_id, control->by_id, &id, sizeof id, node);
+    if (!node)
+        abort(); /* the kernel names only what it holds */
+    return node;
+}
+
+void control_node_remember(struct control *control, struct control_node *node)
+{
+    if (node->lookups++ > 0)
+        return;
+    control_node_ref(node);
+    HASH_ADD(by_id, control->by_id, id, sizeof node->id, node);
+    if (node->key && !find_by_key(control, node->key))
+        HASH_ADD_KEYPTR(by_key, control->by_key, node->key, strlen(node->key), node);
+}
+
+void control_node_retire(struct control *control, struct control_node *node)
+{
+    if (node->key && find_by_key(control, node->key) == node)
+        HASH_DELETE(by_key, control->by_key, node);
+}
+
+void control_node_forget(struct control *control, struct control_node *node, uint64_t count)
+{
+    node->lookups -= MIN(count, node->lookups);
+    if (node->lookups > 0)
+        return;
+    control_node_retire(control, node);
+    HASH_DELETE(by_id, control->by_id, node);
+    control_node_unref(node);
+}
+
+bool control_node_is_gone(const struct control_node *node)
+{
+    return node->place.workspace && workspace_status(node->place.workspace) == WORKSPACE_GONE;
+}
+
+static void drop_sites(struct control *control, bool all)
+{
+    struct site *site, *following;
+    HASH_ITER(hh, control->sites, site, following) {
+        if (all || workspace_status(site->shells->workspace) == WORKSPACE_GONE) {
+            HASH_DELETE(hh, control->sites, site);
+            shells_unref(site->shells);
+            free(site);
+        }
+    }
+}
+
+void control_nodes_sweep(struct control *control)
+{
+    drop_sites(control, false);
+}
+
+void control_nodes_start(struct mount *mount)
+{
+    struct control *control = mount->control;
+    autonode struct control_node *root =
+        node_new(control, CONTROL_ROOT, &(struct ctl_place){.fleet = mount->fleet});
+    root->id = control->last_id = FUSE_ROOT_ID;
+    control_node_remember(control, root);
+    root->lookups = UINT64_MAX / 2; /* it is never looked up, yet may be forgotten */
+}
+
+void control_nodes_stop(struct control *control)
+{
+    struct control_node *node, *following;
+    HASH_ITER(by_id, control->by_id, node, following)
+        control_node_forget(control, node, UINT64_MAX);
+    drop_sites(control, true);
+}
