@@ -7,15 +7,38 @@ agent_path = custom_target(
   capture: true,
 )
 
+# shell/connect.c embeds these, in the same way.
+shell_scripts = custom_target(
+  'shell_scripts.h',
+  input: [
+    'shell/errands.sh',
+    'shell/files.sh',
+    'shell/serve.sh',
+    'shell/shells.sh',
+    'shell/supervise.sh',
+  ],
+  output: 'shell_scripts.h',
+  command: ['sh', '-c', 'printf "$0" "${1%/*}" "$(cat "$@" | cksum)"', '#define SCRIPTS_DIR "%s" /* %s */', '@INPUT@'],
+  capture: true,
+)
+
 transport = declare_dependency(
   link_with: static_library(
     'transport',
     agent_path,
+    shell_scripts,
     'agent/agent_backend.c',
     'agent/direct.c',
     'agent/launch.c',
     'check.c',
     'pump.c',
+    'shell/answer.c',
+    'shell/backend.c',
+    'shell/connect.c',
+    'shell/files.c',
+    'shell/listing.c',
+    'shell/processes.c',
+    'shell/task.c',
     'transport.c',
     dependencies: [engine, wire, uv],
     build_by_default: false,

@@ -1,0 +1,95 @@
+/* Starts the container's sh, tells it the scripts of this directory, and waits until it serves. */
+#include "provider/base/layout.h"
+#include "provider/transport/shell/backend.h"
+#include "provider/transport/shell_scripts.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+/* clang-format off */
+#define EMBED(name)                                                   \
+    __asm__(".pushsection .rodata\n"                                  \
+            #name "_sh: .incbin \"" SCRIPTS_DIR "/" #name ".sh\"\n"   \
+            ".byte 0\n"                                               \
+            ".popsection");                                           \
+    __attribute__((visibility("hidden"))) extern const char name##_sh[]
+/* clang-format on */
+
+EMBED(serve);
+EMBED(files);
+EMBED(errands);
+EMBED(shells);
+EMBED(supervise);
+
+enum {
+    COMPLAINT_MAX_SIZE = 64 * 1024,
+};
+
+static void put_scripts(struct buf *out, const char *secret)
+{
+    buf_printf(out, "%s%s%s%ssupervise_sh=", serve_sh, files_sh, errands_sh, shells_sh);
+    buf_quote(out, supervise_sh, strlen(supervise_sh));
+    buf_printf(out, "\neval \"$supervise_sh\"; begin %s " PRIVATE_DIR "\n", secret);
+}
+
+/* An engine that cannot start the process says so in the stream, as if it were the process. */
+static int explain_silence(struct exchange *exchange, const char *image, struct cause *why)
+{
+    static const char lacks[] = "lacks:";
+    const char *said = buf_text(exchange->out.size > 0 ? &exchange->out : &exchange->err);
+    int length = (int)strcspn(said, "\r\n");
+    if (strncmp(said, lacks, strlen(lacks)) == 0)
+        return fail(why, -ENOENT,
+                    "image \"%s\" %.*s, which the shell transport needs; "
+                    "choose one that has coreutils and util-linux, or busybox",
+                    image, length, said);
+    if (strstr(said, "executable file") && strstr(said, "not found"))
+        return fail(why, -ENOENT, "image \"%s\" has no sh; choose one that has a shell", image);
+    return fail(why, -EIO, "the sh of image \"%s\" did not start: %.*s", image, length, said);
+}
+
+static int await_greeting(struct stream *stream, const char *secret, const char *image,
+                          struct cause *why)
+{
+    autobuf struct buf scripts = {0};
+    put_scripts(&scripts, secret);
+    struct exchange exchange = {
+        .input = buf_bytes(&scripts),
+        .enough = SECRET_SIZE,
+        .limit = COMPLAINT_MAX_SIZE,
+        .time_limit = 30 * SECOND,
+    };
+    int error = stream_exchange(stream, &exchange, why);
+    if (error == 0 && strcmp(buf_text(&exchange.out), secret) != 0)
+        error = explain_silence(&exchange, image, why);
+    buf_free(&exchange.out);
+    buf_free(&exchange.err);
+    return error;
+}
+
+int shell_connect(struct engine *engine, const struct record *record, struct backend **backend,
+                  struct cause *why)
+{
+    uint8_t random[SECRET_SIZE / 2];
+    int error = uv_random(NULL, NULL, random, sizeof random, 0, NULL);
+    if (error < 0)
+        return fail(why, error, "no random numbers: %s", strerror(-error));
+    char secret[SECRET_SIZE + 1];
+    for (size_t i = 0; i < sizeof random; i++)
+        snprintf(secret + 2 * i, sizeof secret - 2 * i, "%02x", random[i]);
+
+    /* The mark has to be in the environment that /proc shows, which only exec can set. */
+    const char *const argv[] = {"sh", "-c", "export SBXFS_OWN=1; exec sh -s", NULL};
+    struct stream *stream;
+    error = engine->ops->exec(engine, record, argv, &stream, why);
+    if (error < 0)
+        return error;
+    error = await_greeting(stream, secret, record->blueprint.image, why);
+    if (error < 0) {
+        stream->ops->destroy(stream);
+        return error;
+    }
+    *backend = shell_backend_new(stream, secret);
+    return 0;
+}

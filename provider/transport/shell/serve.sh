@@ -1,0 +1,87 @@
+# shellcheck shell=sh
+#
+# The loop of the container's long-lived sh. The host sends the scripts of this directory to its
+# standard input, then a call of `begin`. Once that has echoed the secret, it sends one request at a
+# time:
+#
+#   request  TAG COMMANDS \n, and after it any data that the commands read
+#   answer   OUTPUT \n TAG STATUS MESSAGE \0
+#
+# TAG is a secret followed by a serial number, so no file's content can pass for either. COMMANDS
+# run in a subshell: OUTPUT is their stdout and MESSAGE their stderr. Ending a request with `exec`
+# saves a fork.
+#
+# Descriptors: 3 is the way to the host. 4 and 5 are the ends of the lifeline, a pipe into which
+# nothing is written. Only the loop holds 4, so whoever reads 5 learns when the loop is gone.
+
+# Ends the request with an errno, by its name.
+refuse() {
+    echo ": $1" >&2
+    exit 1
+}
+
+# Ends the request with a number for the host.
+give() {
+    echo ": $1" >&2
+    exit 0
+}
+
+# Ends the request, which the host repeats a little later.
+not_yet() {
+    exit 75
+}
+
+serve() {
+    # shellcheck disable=SC2034 # how a request spells a newline
+    nl='
+'
+    serial=1
+    printf %s "$1"
+    # `read` takes one byte at a time, so the data behind a request is left for its commands.
+    while IFS= read -r request; do
+        case $request in
+        "$1$serial "*) ;;
+        *) continue ;; # data that a failed request did not take
+        esac
+        # Without `command`, a failed fork would end this shell.
+        said=': EAGAIN'
+        command eval 'said=$(exec 2>&1 >&3 3>&- 4>&-; eval "${request#* }")' 2>/dev/null
+        printf '\n%s %d %s\000' "$1$serial" $? "$said"
+        serial=$((serial + 1))
+    done
+}
+
+make_private() {
+    [ -d "$private" ] || mkdir -m 700 "$private"
+}
+
+require_programs() {
+    lacking=''
+    for program in cat chmod chown dd head link ln mkdir mkfifo mv readlink rm rmdir setsid sleep \
+        stat sync timeout touch truncate unlink; do
+        command -v "$program" >/dev/null || lacking="$lacking $program"
+    done
+    [ "$lacking" ] || dd count=0 iflag=skip_bytes,fullblock status=none 2>/dev/null ||
+        lacking=' a dd that knows iflag'
+    [ -z "$lacking" ] && return
+    echo "lacks:$lacking"
+    exit 1
+}
+
+# begin SECRET PRIVATE_DIR
+begin() {
+    private=$2
+    # Tools must fail in English. Users' commands get the image's locale back.
+    [ -z "${LC_ALL+set}" ] || export SBXFS_LOCALE="$LC_ALL"
+    export LC_ALL=C
+    cd / || exit
+    require_programs </dev/null
+    make_private && sweep_shells
+    set -f
+    exec 3>&1 6<&0
+    : | {
+        exec 5<&0 4>/proc/self/fd/0 <&6 6<&-
+        serve "$1"
+    }
+    exit
+}

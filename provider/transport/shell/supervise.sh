@@ -1,0 +1,135 @@
+# shellcheck shell=sh
+#
+# What watches over one shell of `exec` or of a job. The loop has these functions too, but
+# `supervise` runs in a session of its own and may outlive it. All act on the working directory:
+#
+#   exit         the exit code, once the shell is over and its output is in the files
+#   supervisor   the pid of `supervise`, which has `exit` on descriptor 9
+#   group        the shell's process group, and when the container started
+#   done         how many commands have ended with 0
+#   verdict      the exit code to report because sbxfs ended the shell
+#   NAME.pipe    leads to the cat that fills the file NAME, whose pid is in NAME.relay
+#   feeder       the pid of `feed`
+#   input, eof   a job's standard input, and the way to close it
+
+# Turns a process of sbxfs into a user's, and runs its arguments. SBXFS_SETUP exports `env`.
+# shellcheck disable=SC2016 # text for another shell
+become='unset LC_ALL SBXFS_OWN SBXFS_SUPERVISE
+[ -z "${SBXFS_LOCALE+set}" ] || export LC_ALL="$SBXFS_LOCALE"
+eval "unset SBXFS_LOCALE SBXFS_SETUP; $SBXFS_SETUP"
+exec "$@"'
+
+container_start() {
+    read -r start </proc/1/stat
+    # shellcheck disable=SC2086 # to split the fields
+    set -- ${start##*) }
+    start=${20}
+}
+
+is_supervised() {
+    # shellcheck disable=SC3013 # every sh on Linux has -ef
+    read -r supervisor <./supervisor && [ "/proc/$supervisor/fd/9" -ef exit ]
+} 2>/dev/null
+
+# Sets `group`, and fails if that number may be a stranger's by now.
+find_group() {
+    while [ ! -s group ] && is_supervised; do :; done
+    read -r group since <./group || return
+    container_start
+    [ "$since" = "$start" ] && { is_supervised || [ ! -e "/proc/$group" ]; }
+} 2>/dev/null
+
+end_group() {
+    kill -TERM "-$group" || return
+    kill -CONT "-$group"
+    for _ in 1 2 3 4 5; do
+        sleep 1
+        kill -0 "-$group" || return
+    done
+    kill -KILL "-$group"
+}
+
+# condemn EXIT_CODE
+condemn() {
+    [ -s verdict ] || [ -s exit ] || echo "$1" >verdict
+    end_group
+}
+
+# relay NAME. Commands write to a pipe, since `echo >/dev/stderr` would truncate a file.
+relay() {
+    exec 3<"$1.pipe" 4<&- 6<&- 7<&- 9>&-
+    read -r group _ <./group
+    (
+        trap '' XFSZ
+        ulimit -f $((max_output / 512 + 1))
+        exec cat <&3 >>"$1" 3<&-
+    ) &
+    exec 3<&-
+    echo $! >"$1.relay"
+    wait $! || condemn 153
+}
+
+# is_drained NAME. A write wakes the cat before it returns, so a cat that sleeps has stored it all.
+is_drained() {
+    read -r cat <"$1.relay" || return
+    # shellcheck disable=SC3013 # every sh on Linux has -ef
+    [ ! "/proc/$cat/fd/0" -ef "$1.pipe" ] && [ ! -e "/proc/$cat/fd/3" ] && return
+    read -r _ _ state _ <"/proc/$cat/stat" && [ "$state" = S ]
+} 2>/dev/null
+
+# is_too_long NAME
+is_too_long() {
+    [ -s "$1" ] && [ "$(stat -c %s "$1")" -gt "$max_output" ]
+}
+
+# Passes on one record of the queue (7) for each ring of the bell (6), until its holder is gone.
+# A record is rung for only when it is whole, so half a command never runs.
+feed() {
+    exec 4<&- 9>&-
+    fed=0
+    while read -r _ <&6 && read -r size <&7; do
+        dd bs="$size" count=1 status=none <&7
+        fed=$((fed + 1))
+    done
+    exec >&-
+    [ ! -p eof ] || return 0
+
+    read -r ended <./done
+    [ "$ended" = $fed ] || [ -s exit ] || { find_group && end_group; }
+    while [ ! -s exit ] && is_supervised; do sleep 1; done
+    rm -rf "$PWD"
+}
+
+# run_shell PROGRAM STDOUT STDERR. It reads its script through the link `sh`, and so calls itself.
+run_shell() {
+    exec 8<&0 <&4 4<&- 6<&- 7<&- 9>&-
+    exec setsid sh -c "echo \$\$ $start >group; exec >$2.pipe 2>$3.pipe; $become" sh "$1" sh
+}
+
+# supervise MAX_OUTPUT PROGRAM STDOUT [STDERR]
+supervise() {
+    set -f
+    max_output=$1 program=$2
+    shift 2
+    echo $$ >supervisor
+    exec 9>>./exit 4<&0 </dev/null >/dev/null 2>&1
+    container_start
+    for name; do
+        relay "$name" &
+    done
+    {
+        feed &
+        echo $! >feeder
+    } | run_shell "$program" "$1" "${2-$1}"
+    code=$?
+
+    for name; do
+        until is_drained "$name" || [ ! -e "$name" ]; do :; done
+        is_too_long "$name" || continue
+        [ -s verdict ] || echo 153 >verdict
+        truncate -s "$max_output" "$name"
+    done
+    [ ! -s verdict ] || read -r code <verdict
+    echo "$code" >&9
+    [ ! -p eof ] || echo 1<>eof
+}

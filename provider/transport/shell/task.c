@@ -1,0 +1,74 @@
+/* The pieces that questions are made of. Users' text reaches a command line only through here. */
+#include "provider/transport/shell/task.h"
+
+#include "provider/base/layout.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+void put_word(struct buf *line, struct bytes word)
+{
+    buf_puts(line, " ");
+    const char *rest = word.size > 0 ? word.data : "";
+    const char *end = rest + word.size;
+    for (const char *newline; (newline = memchr(rest, '\n', (size_t)(end - rest)));) {
+        buf_quote(line, rest, (size_t)(newline - rest));
+        buf_puts(line, "\"$nl\"");
+        rest = newline + 1;
+    }
+    buf_quote(line, rest, (size_t)(end - rest));
+}
+
+void put_text(struct buf *line, const char *text)
+{
+    put_word(line, (struct bytes){text, strlen(text)});
+}
+
+void put_enter(struct buf *line, enum area area, const char *dir, const char *missing)
+{
+    buf_printf(line, "enter %s", area == AREA_WORKSPACE ? WORKSPACE_DIR : PRIVATE_DIR);
+    put_text(line, dir);
+    buf_printf(line, " %s; ", missing);
+}
+
+void put_entry(struct buf *line, const struct request *request)
+{
+    const struct place *at = &request->at;
+    put_enter(line, request->area, at->dir, at->dir_ino || at->ino ? "ESTALE" : "ENOENT");
+    buf_puts(line, "named");
+    put_text(line, at->name);
+    buf_puts(line, "; ");
+
+    /* A check costs a fork, and the right file is the right file in whichever directory. */
+    if (at->ino != 0)
+        buf_printf(line, "is \"$file\" %" PRIu64 "; ", at->ino);
+    else if (at->dir_ino != 0)
+        buf_printf(line, "is . %" PRIu64 "; ", at->dir_ino);
+}
+
+int hear_holder(struct task *task, const struct answer *answer, uint64_t *holder)
+{
+    if (!answer_value(answer, holder) || *holder == 0)
+        return -EPROTO;
+    files_disown(task->ledger, *holder);
+    return 0;
+}
+
+void ask_errand(const struct task *task, struct question *question)
+{
+    buf_printf(&question->commands, "op_collect %" PRIu64 " %d", task->errand, WIRE_DATA_MAX);
+}
+
+int hear_errand(struct task *task, const struct answer *answer)
+{
+    if (task->errand == 0)
+        return hear_holder(task, answer, &task->errand) < 0 ? -EPROTO : TASK_GOES_ON;
+
+    uint64_t status;
+    if (!answer_value(answer, &status))
+        return -EPROTO;
+    struct answer said = {.message = answer->output};
+    said.message.size -= said.message.size > 0; /* its newline */
+    return status == 0 ? 0 : answer_error(&said);
+}
