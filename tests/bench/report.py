@@ -9,6 +9,8 @@ COLUMNS = {"work": 42, "local": 9, "sshfs": 9, "docker": 9, "sbxfs": 9, "ratio":
 def seconds(value):
     if value == math.inf:
         return "stale"
+    if value < 0.0001:
+        return f"{value * 1e6:.1f} µs"
     return f"{value:.2f} s" if value >= 0.9995 else f"{value * 1000:.3g} ms"
 
 
