@@ -7,12 +7,19 @@ wire = declare_dependency(
 
 agent_sources = base_core_sources + wire_sources + files(
   'attributes.c',
+  'child.c',
   'errand.c',
   'handles.c',
   'host.c',
+  'keeper.c',
+  'kept_shell.c',
   'main.c',
   'names.c',
   'place.c',
+  'process.c',
+  'process_job.c',
+  'process_run.c',
+  'relay.c',
   'waits.c',
   'watch.c',
 )

@@ -35,17 +35,18 @@
  *         command has ended and its output is in the file. At the time limit the shell is ended
  *         with EXIT_TIMED_OUT, and then the answer is ETIMEDOUT; past max_output, with
  *         EXIT_TOO_MUCH_OUTPUT and EFBIG. Once the shell is over, every FEED gets the same answer.
- *         In a job it is answered, with PROCESS_RUNNING, as soon as the command is queued in the
+ *         In a job it is answered, with the state, as soon as the command is queued in the
  *         container; E2BIG if JOB_QUEUE_MAX bytes are waiting.
  * FINISH  handle -> as FEED. No command follows: answered when the shell has exited. What it left
  *         in the background lives on. Not sent for a job.
  * OUTPUT  handle, offset, length -> data (of this shell's own output; short only at its end).
  *         Also while a command runs, and after the shell is over. Not sent for a job.
- * DROP    handle. Forgets it, as the loss of the back end does. No command follows. A FEED or
- *         FINISH under way fails with EINTR, and then the shell is ended, unless it is a job's: a
- *         job goes on through its queue.
+ * DROP    handle. Forgets it, as the loss of the back end does. No command follows. A shell
+ *         that is running a command is ended, unless it is a job's: a job goes on through its
+ *         queue. A FEED or FINISH under way fails with EINTR, best when the exit code is there.
  *
- * On a job, by `at.dir`, whichever back end started it. ENOENT if it does not exist.
+ * On a job, by `at.dir`, whichever connection started it. ENOENT if it does not exist. To one kind
+ * of back end, a job that the other kind is still running may seem to have vanished.
  *
  * STATE   -> value (state). With `at.dir` empty, of the `exec` shell that started last. One that
  *         vanished, as in a stop of the container, has EXIT_VANISHED.
