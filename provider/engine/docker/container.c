@@ -23,8 +23,10 @@ int container_state(const struct docker *docker, const char *container, enum con
     int error = -ENOENT;
     if (*container)
         error = http_call(docker->http, "GET", NULL, &reply, why, "/containers/%s/json", container);
-    if (error < 0 && error != -ENOENT)
-        return fail(why, error, "cannot inspect the container: %s", why->text);
+    if (error < 0 && error != -ENOENT) {
+        fail(why, error, "cannot inspect the container: %s", why->text);
+        return error;
+    }
     *state = error == 0 ? container_state_of(json_text(json_get(reply, "State"), "Status"))
                         : CONTAINER_ABSENT;
     return 0;

@@ -58,7 +58,13 @@ static cJSON *describe_mount(const struct plan *plan, enum volume volume)
 
     /* What the image has there fills a new volume, but not an emptied one or a checkout's. */
     bool filled = is_new(plan, volume) && !(volume == VOLUME_WORKSPACE && blueprint->repo);
-    cJSON_AddBoolToObject(cJSON_AddObjectToObject(mount, "VolumeOptions"), "NoCopy", !filled);
+    cJSON *options = cJSON_AddObjectToObject(mount, "VolumeOptions");
+    cJSON_AddBoolToObject(options, "NoCopy", !filled);
+
+    /* If it has been pruned in the last moment, the engine makes it again, and it must be found. */
+    if (!is_shared(plan, volume))
+        cJSON_AddItemToObject(options, "Labels",
+                              volume_labels(plan->docker->deployment, plan->record));
     return mount;
 }
 

@@ -1,6 +1,7 @@
 #include "provider/engine/docker/endpoint.h"
 
 #include "provider/base/alloc.h"
+#include "provider/base/log.h"
 #include "provider/engine/docker/config.h"
 
 #include <curl/curl.h>
@@ -201,9 +202,9 @@ int endpoint_find(const char *address, struct endpoint *endpoint, struct cause *
     autojson cJSON *settings = NULL;
     const char *context = variable("DOCKER_CONTEXT");
     if (!context) {
-        int error = config_read(config, "config.json", &settings, why);
-        if (error < 0)
-            return error;
+        /* The CLI also warns and goes on: one `sudo docker login` leaves the file unreadable. */
+        if (config_read(config, "config.json", &settings, why) < 0)
+            log_line(NULL, "%s", why->text);
         context = json_text(settings, "currentContext");
     }
     if (*context && strcmp(context, "default") != 0)

@@ -76,7 +76,7 @@ struct transfer {
     msec_t deadline;
 };
 
-static size_t take_header(char *line, UNUSED size_t one, size_t size, void *context)
+static size_t take_header(const char *line, UNUSED size_t one, size_t size, void *context)
 {
     struct transfer *transfer = context;
     if (line[0] == '\r' || line[0] == '\n')
@@ -84,7 +84,7 @@ static size_t take_header(char *line, UNUSED size_t one, size_t size, void *cont
     return size;
 }
 
-static size_t take_body(char *data, UNUSED size_t one, size_t size, void *context)
+static size_t take_body(const char *data, UNUSED size_t one, size_t size, void *context)
 {
     struct transfer *transfer = context;
     if (transfer->body.size + size > BODY_MAX_SIZE)

@@ -111,19 +111,21 @@ static int explain(int error, const char *image, const struct reference *referen
     if (!http_was_refused(error))
         return fail(why, error, "cannot pull image \"%s\": %s", image, why->text);
 
-    if (mentions(why, STRINGS("unauthorized", "denied", "auth credentials", "authentication",
-                              "username/password"))) {
-        if (login_trouble)
-            return fail(why, -ENOENT, "cannot pull image \"%s\" without a login: %s", image,
-                        login_trouble);
-        return fail(why, -ENOENT,
-                    "cannot pull image \"%s\": %.250s; check its name, or run `docker login %s`",
-                    image, why->text, reference->registry);
-    }
-    return fail(
-        why, -ENOENT,
-        "cannot pull image \"%s\": %.300s; check its name, and that the engine can reach %s", image,
-        why->text, reference->registry);
+    bool denied = mentions(why, STRINGS("unauthorized", "denied", "auth credentials",
+                                        "authentication", "username/password"));
+    if (denied && login_trouble)
+        return fail(why, -ENOENT, "cannot pull image \"%s\" without a login: %s", image,
+                    login_trouble);
+
+    autobuf struct buf cure = {0};
+    if (denied)
+        buf_printf(&cure, "; check its name, or run `docker login %s`", reference->registry);
+    else if (mentions(why, STRINGS("not found", "unknown")))
+        buf_puts(&cure, "; check its name and tag");
+    else if (mentions(why, STRINGS("dial ", "timeout", "certificate")))
+        buf_printf(&cure, "; check that the engine can reach %s", reference->registry);
+    return fail(why, -ENOENT, "cannot pull image \"%s\": %.250s%s", image, why->text,
+                buf_text(&cure));
 }
 
 static int fetch(const struct docker *docker, const char *image, const struct reference *reference,

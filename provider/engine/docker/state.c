@@ -136,6 +136,8 @@ static int try_update(const struct docker *docker, struct record *record,
     struct record *now = &holding->record;
     const struct standing before = now->standing;
     merge(&now->standing, &record->standing, wanted);
+    if (now->state == CONTAINER_ABSENT && wanted->ready && !before.ready)
+        return fail(why, -ENOENT, "the workspace is being destroyed");
     if (now->state == CONTAINER_ABSENT && (wanted->deadline != record->standing.deadline ||
                                            wanted->sleep_after != record->standing.sleep_after))
         return fail(why, -ESRCH, "the container has been removed; start the workspace first");

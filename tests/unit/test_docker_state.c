@@ -1,0 +1,366 @@
+/* Format 1: names, labels, and what a survey makes of whatever a crash or a prune has left. */
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/labels.h"
+#include "provider/engine/docker/survey.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <cmocka.h>
+
+#define ID "0123456789abcdef"
+#define OTHER_ID "fedcba9876543210"
+
+enum {
+    ROUNDS = 20000,
+};
+
+static const struct realm realm = {"ci"};
+static unsigned short seed[3] = {1, 2, 3};
+
+static size_t below(size_t limit)
+{
+    return (size_t)nrand48(seed) % limit;
+}
+
+/* From `least` to `most` characters. */
+static void random_text(char *text, size_t least, size_t most, const char *alphabet)
+{
+    size_t size = least + below(most - least + 1);
+    for (size_t i = 0; i < size; i++)
+        text[i] = alphabet[below(strlen(alphabet))];
+    text[size] = '\0';
+}
+
+static struct standing random_standing(void)
+{
+    struct standing standing = {.name = "a", .ready = below(2)};
+    random_text(standing.name + 1, 0, below(2) ? 5 : WORKSPACE_NAME_MAX - 1, "ar0..-_");
+    random_text(standing.commit, 0, below(2) * 64, "0123456789abcdef");
+    standing.deadline = below(4) ? (msec_t)below(INT32_MAX) * 100 * SECOND : NEVER;
+    standing.sleep_after = below(4) ? (msec_t)below(INT32_MAX) : NEVER;
+    return standing;
+}
+
+/* ---- Names ---- */
+
+/* Engines hold these spellings for ever. A failure here needs a new format, not a new test. */
+static void names_are_those_of_format_1(UNUSED void **state)
+{
+    struct realm dotted;
+    assert_true(realm_of("team.a_b-c", &dotted));
+    assert_string_equal(claim_name(&dotted, "x.y").text, "sbxfs.team_2ea_5fb-c.x.y");
+    assert_string_equal(volume_name(&realm, ID, VOLUME_WORKSPACE).text,
+                        "sbxfs-ci." ID ".workspace");
+    assert_string_equal(volume_name(&realm, ID, VOLUME_HOME).text, "sbxfs-ci." ID ".home");
+    assert_string_equal(volume_name(&realm, ID, VOLUME_CACHE).text, "sbxfs-ci." ID ".cache");
+    assert_string_equal(volume_name(&realm, ID, VOLUME_READY).text, "sbxfs-ci." ID ".ready");
+
+    const struct standing fresh = {"demo", NEVER, NEVER, false, ""};
+    const struct standing ready = {"demo", 1800000000 * SECOND, 10 * MINUTE, true, "c0ffee"};
+    assert_string_equal(container_name(&realm, ID, &fresh).text,
+                        "sbxfs.ci.demo." ID ".never.never.creating");
+    assert_string_equal(container_name(&realm, ID, &ready).text,
+                        "sbxfs.ci.demo." ID ".1800000000.600000.ready-c0ffee");
+}
+
+static void a_standing_survives_its_name(UNUSED void **state)
+{
+    struct realm longest;
+    char deployment[sizeof longest.text + 1] = "";
+    memset(deployment, 'd', sizeof longest.text);
+    assert_false(realm_of(deployment, &longest));
+    assert_false(realm_of("", &longest));
+    assert_true(realm_of(deployment + 1, &longest));
+
+    for (int round = 0; round < ROUNDS; round++) {
+        struct standing standing = random_standing(), parsed;
+        char id[WORKSPACE_ID_SIZE + 1];
+        struct name name = container_name(&longest, ID, &standing);
+        assert_true(container_name_parse(&longest, name.text, id, &parsed));
+        assert_string_equal(id, ID);
+        assert_string_equal(parsed.name, standing.name);
+        assert_string_equal(parsed.commit, standing.commit);
+        assert_int_equal(parsed.deadline, standing.deadline);
+        assert_int_equal(parsed.sleep_after, standing.sleep_after);
+        assert_int_equal(parsed.ready, standing.ready);
+        assert_true(strlen(claim_name(&longest, standing.name).text) <= 255);
+    }
+}
+
+static void deployments_never_share_a_name(UNUSED void **state)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        char one[5], other[5], id[WORKSPACE_ID_SIZE + 1];
+        random_text(one, 1, 4, "a._2e");
+        random_text(other, 1, 4, "a._2e");
+        struct realm ours, theirs;
+        assert_true(realm_of(one, &ours) && realm_of(other, &theirs));
+
+        bool same = strcmp(one, other) == 0;
+        struct standing standing = random_standing();
+        enum volume volume;
+        assert_int_equal(!!claim_name_parse(&ours, claim_name(&theirs, standing.name).text), same);
+        assert_int_equal(
+            volume_name_parse(&ours, volume_name(&theirs, ID, VOLUME_HOME).text, id, &volume), same);
+        assert_int_equal(
+            container_name_parse(&ours, container_name(&theirs, ID, &standing).text, id, &standing),
+            same);
+    }
+}
+
+static void other_names_are_refused(UNUSED void **state)
+{
+    for (const char *const *name = STRINGS(
+             "", "sbxfs.ci.", "sbxfs.ci.demo", "sbxfs.ci.." ID ".never.never.ready",
+             "sbxfs.ci.demo.0123.never.never.ready", "sbxfs.ci.demo." ID ".soon.never.ready",
+             "sbxfs.ci.demo." ID ".-1.never.ready", "sbxfs.ci.demo." ID ".007.never.ready",
+             "sbxfs.ci.demo." ID ".9223372036854775807.never.ready",
+             "sbxfs.ci.demo." ID ".never.never.running", "sbxfs.ci.demo." ID ".never.never.ready-",
+             "sbxfs.ci.demo." ID ".never.never.ready-xyz");
+         *name; name++) {
+        char id[WORKSPACE_ID_SIZE + 1];
+        struct standing standing;
+        assert_false(container_name_parse(&realm, *name, id, &standing));
+    }
+}
+
+/* ---- Labels ---- */
+
+static void a_blueprint_is_read_from_format_1(UNUSED void **state)
+{
+    autojson cJSON *labels = cJSON_Parse(
+        "{\"sbxfs.workspace\":\"" ID "\",\"sbxfs.image\":\"node:22\",\"sbxfs.run\":\"r\","
+        "\"sbxfs.repo\":\"a/b\",\"sbxfs.repo-key\":\"k\",\"sbxfs.ref\":\"v2\"}");
+    const char *text =
+        "{\"created\":1800000000123,\"millicpus\":1500,\"pids\":512,\"memory\":1000000000000000,"
+        "\"storage\":4,\"tmp_size\":5,\"uid\":4294967294,\"gid\":7,\"read_only_root\":true,"
+        "\"network\":\"none\",\"cache\":\"c\",\"env\":[\"A=\\\"\\n\"],\"notes\":\"{}\"}";
+    cJSON_AddStringToObject(labels, "sbxfs.blueprint", text);
+
+    struct record read = {0}, copy;
+    assert_true(blueprint_from_labels(labels, &read.blueprint));
+    assert_int_equal(read.blueprint.uid, 4294967294);
+    assert_string_equal(read.blueprint.env[0], "A=\"\n");
+    record_copy(&copy, &read);
+    record_clear(&read);
+
+    autojson cJSON *written = volume_labels("ci", &copy);
+    const cJSON *label;
+    cJSON_ArrayForEach (label, labels)
+        assert_string_equal(json_text(written, label->string), label->valuestring);
+    record_clear(&copy);
+}
+
+/* ---- Surveys ---- */
+
+struct world {
+    cJSON *volumes, *containers;
+    struct survey survey;
+};
+
+static int world_new(void **state)
+{
+    struct world *world = *state = NEW(struct world);
+    *world = (struct world){.volumes = cJSON_CreateArray(), .containers = cJSON_CreateArray()};
+    return 0;
+}
+
+static int world_free(void **state)
+{
+    struct world *world = *state;
+    cJSON_Delete(world->volumes);
+    cJSON_Delete(world->containers);
+    survey_clear(&world->survey);
+    free(world);
+    return 0;
+}
+
+static struct record record_of(const char *id, const char *name, bool ready)
+{
+    static char image[] = "image", network[] = "none";
+    struct record record = {
+        .blueprint = {.image = image, .network = network},
+        .standing = {.deadline = 5 * SECOND, .sleep_after = NEVER, .ready = ready},
+    };
+    snprintf(record.blueprint.id, sizeof record.blueprint.id, "%s", id);
+    snprintf(record.standing.name, sizeof record.standing.name, "%s", name);
+    return record;
+}
+
+static cJSON *add_volume(struct world *world, struct name name, struct record record)
+{
+    cJSON *volume = cJSON_CreateObject(), *labels = volume_labels("ci", &record);
+    cJSON_AddStringToObject(volume, "Name", name.text);
+    cJSON_AddItemToObject(volume, "Labels", labels);
+    cJSON_AddItemToArray(world->volumes, volume);
+    return labels;
+}
+
+static cJSON *add_claim(struct world *world, const char *id, const char *name,
+                        const char *generation)
+{
+    cJSON *labels = add_volume(world, claim_name(&realm, name), record_of(id, name, false));
+    cJSON_AddStringToObject(labels, LABEL_GENERATION, generation);
+    return labels;
+}
+
+static void add_files(struct world *world, const char *id, const char *name)
+{
+    for (enum volume volume = 0; volume < VOLUME_READY; volume++)
+        add_volume(world, volume_name(&realm, id, volume), record_of(id, name, false));
+}
+
+static void add_mark(struct world *world, const char *id, const char *name)
+{
+    add_volume(world, volume_name(&realm, id, VOLUME_READY), record_of(id, name, true));
+}
+
+static cJSON *add_container(struct world *world, struct record record, const char *state)
+{
+    autofree char *name =
+        xasprintf("/%s", container_name(&realm, record.blueprint.id, &record.standing).text);
+    cJSON *container = cJSON_CreateObject();
+    cJSON_AddStringToObject(container, "Id", state);
+    cJSON_AddStringToObject(container, "State", state);
+    json_add_strings(container, "Names", STRINGS("/linker/alias", name));
+    cJSON_AddItemToObject(container, "Labels", container_labels("ci", &record.blueprint));
+    cJSON_AddItemToArray(world->containers, container);
+    return container;
+}
+
+/* Surveys the world, in a new order each time: an engine lists things in any. */
+static const struct record *look(struct world *world, const char *id)
+{
+    cJSON *lists[] = {world->volumes, world->containers};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        for (size_t left = (size_t)cJSON_GetArraySize(lists[i]); left > 0; left--)
+            cJSON_AddItemToArray(lists[i], cJSON_DetachItemFromArray(lists[i], (int)below(left)));
+    }
+    survey_clear(&world->survey);
+    survey_read(&realm, world->volumes, world->containers, &world->survey);
+    struct holding *holding;
+    HASH_FIND_STR(world->survey.holdings, id, holding);
+    return holding ? &holding->record : NULL;
+}
+
+static void expect(struct world *world, const char *id, const char *name, bool ready,
+                   enum container_state state)
+{
+    for (int round = 0; round < 20; round++) {
+        const struct record *record = look(world, id);
+        assert_non_null(record);
+        assert_string_equal(record->standing.name, name);
+        assert_int_equal(record->standing.ready, ready);
+        assert_int_equal(record->state, state);
+        assert_int_equal(record->standing.deadline, state == CONTAINER_ABSENT ? NEVER : 5 * SECOND);
+    }
+}
+
+static void prune_containers(struct world *world)
+{
+    while (world->containers->child)
+        cJSON_DeleteItemFromArray(world->containers, 0);
+}
+
+static void it_is_ready_from_its_mark_on(void **state)
+{
+    add_claim(*state, ID, "demo", "0");
+    expect(*state, ID, "demo", false, CONTAINER_ABSENT);
+    add_files(*state, ID, "demo");
+    expect(*state, ID, "demo", false, CONTAINER_ABSENT);
+    add_container(*state, record_of(ID, "demo", false), "running");
+    expect(*state, ID, "demo", false, CONTAINER_RUNNING);
+    add_mark(*state, ID, "demo");
+    expect(*state, ID, "demo", true, CONTAINER_RUNNING);
+    prune_containers(*state);
+    expect(*state, ID, "demo", true, CONTAINER_ABSENT);
+}
+
+static void a_rename_holds_from_its_claim_on(void **state)
+{
+    add_claim(*state, ID, "old", "9");
+    add_files(*state, ID, "old");
+    add_mark(*state, ID, "old");
+    add_container(*state, record_of(ID, "old", true), "exited");
+    add_claim(*state, ID, "young", "10");
+    expect(*state, ID, "young", true, CONTAINER_STOPPED);
+    add_claim(*state, ID, "rival", "10");
+    prune_containers(*state);
+    expect(*state, ID, "rival", true, CONTAINER_ABSENT);
+}
+
+static void files_outlast_their_claim_and_mark(void **state)
+{
+    add_files(*state, ID, "first");
+    add_container(*state, record_of(ID, "second", true), "paused");
+    expect(*state, ID, "second", true, CONTAINER_PAUSED);
+    prune_containers(*state);
+    expect(*state, ID, "first", true, CONTAINER_ABSENT);
+}
+
+static void a_namesake_hides_no_files(void **state)
+{
+    add_files(*state, ID, "demo");
+    add_files(*state, OTHER_ID, "demo");
+    expect(*state, ID, "demo", true, CONTAINER_ABSENT);
+    expect(*state, OTHER_ID, "demo-" OTHER_ID, true, CONTAINER_ABSENT);
+    add_claim(*state, OTHER_ID, "demo", "0");
+    add_container(*state, record_of(ID, "demo", true), "exited");
+    expect(*state, ID, "demo-" ID, true, CONTAINER_STOPPED);
+    expect(*state, OTHER_ID, "demo", false, CONTAINER_ABSENT);
+}
+
+static void what_a_removal_left_is_not_ready(void **state)
+{
+    add_mark(*state, ID, "demo");
+    expect(*state, ID, "demo", false, CONTAINER_ABSENT);
+}
+
+static void of_two_containers_the_running_one_counts(void **state)
+{
+    add_files(*state, ID, "demo");
+    add_container(*state, record_of(ID, "other", true), "created");
+    add_container(*state, record_of(ID, "demo", true), "running");
+    expect(*state, ID, "demo", true, CONTAINER_RUNNING);
+}
+
+static void a_container_that_only_inherited_labels_is_not_ours(void **state)
+{
+    add_files(*state, ID, "demo");
+    cJSON *container = add_container(*state, record_of(ID, "demo", true), "running");
+    cJSON_ReplaceItemInObject(container, "Names", cJSON_Parse("[\"/brave_turing\"]"));
+    expect(*state, ID, "demo", true, CONTAINER_ABSENT);
+}
+
+static void a_newer_format_is_left_alone(void **state)
+{
+    add_files(*state, ID, "demo");
+    cJSON *labels = add_claim(*state, ID, "demo", "0");
+    assert_non_null(look(*state, ID));
+    cJSON_ReplaceItemInObject(labels, LABEL_FORMAT, cJSON_CreateString("2"));
+    assert_null(look(*state, ID));
+}
+
+#define SURVEY_TEST(test) cmocka_unit_test_setup_teardown(test, world_new, world_free)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_are_those_of_format_1),
+        cmocka_unit_test(a_standing_survives_its_name),
+        cmocka_unit_test(deployments_never_share_a_name),
+        cmocka_unit_test(other_names_are_refused),
+        cmocka_unit_test(a_blueprint_is_read_from_format_1),
+        SURVEY_TEST(it_is_ready_from_its_mark_on),
+        SURVEY_TEST(a_rename_holds_from_its_claim_on),
+        SURVEY_TEST(files_outlast_their_claim_and_mark),
+        SURVEY_TEST(a_namesake_hides_no_files),
+        SURVEY_TEST(what_a_removal_left_is_not_ready),
+        SURVEY_TEST(of_two_containers_the_running_one_counts),
+        SURVEY_TEST(a_container_that_only_inherited_labels_is_not_ours),
+        SURVEY_TEST(a_newer_format_is_left_alone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
