@@ -2,6 +2,8 @@ cmocka = dependency('cmocka')
 
 # Each NAME is built from test_NAME.c, with the layer that it tests.
 unit_tests = {
+  'docker_parsers': engine,
+  'docker_state': engine,
 }
 
 foreach name, layer : unit_tests

@@ -59,9 +59,9 @@ static void references_are_split(UNUSED void **state)
 static void bad_references_are_refused(UNUSED void **state)
 {
     autofree char *endless = xasprintf("%0700d", 1);
-    for (const char *const *image =
-             STRINGS("", "Node", "node:", ":1", "a/", "/a", "a//b", "../a", "a/../b", "a b", "a\n",
-                     "a?x=1", "a#b", "a@sha256:12", "a@", "https://r/a", "-a", endless, endless + 400);
+    for (const char *const *image = STRINGS("", "Node", "node:", ":1", "a/", "/a", "a//b", "../a",
+                                            "a/../b", "a b", "a\n", "a?x=1", "a#b", "a@sha256:12",
+                                            "a@", "https://r/a", "-a", endless, endless + 400);
          *image; image++) {
         struct reference reference;
         assert_int_equal(reference_parse(*image, &reference, &why), -EINVAL);
@@ -102,7 +102,8 @@ static void addresses_are_split(UNUSED void **state)
         {"tcp://:2376/", ENDPOINT_TCP, "", "localhost", "2376", ""},
         {"[::1]:2375", ENDPOINT_TCP, "", "[::1]", "2375", ""},
         {"ssh://build", ENDPOINT_SSH, "", "build", "", ""},
-        {"ssh://me%40lab@build:22/run/d.sock", ENDPOINT_SSH, "me@lab", "build", "22", "/run/d.sock"},
+        {"ssh://me%40lab@build:22/run/d.sock", ENDPOINT_SSH, "me@lab", "build", "22",
+         "/run/d.sock"},
     };
     assert_int_equal(chdir("/dev"), 0);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -220,9 +221,11 @@ static void logins_are_found_by_host(UNUSED void **state)
         const char *registry, *header;
     } cases[] = {
         /* {"username":"me","password":"a:b","serveraddress":"https://index.docker.io/v1/"} */
-        {"docker.io", "eyJ1c2VybmFtZSI6Im1lIiwicGFzc3dvcmQiOiJhOmIiLCJzZXJ2ZXJhZGRyZXNzIjoiaHR0cHM6Ly9pbmRleC5kb2NrZXIuaW8vdjEvIn0="},
+        {"docker.io", "eyJ1c2VybmFtZSI6Im1lIiwicGFzc3dvcmQiOiJhOmIiLCJzZXJ2ZXJhZGRyZXNzIjoiaHR0cHM6"
+                      "Ly9pbmRleC5kb2NrZXIuaW8vdjEvIn0="},
         /* {"username":"me","password":"???>~~~","serveraddress":"r.example"} */
-        {"r.example", "eyJ1c2VybmFtZSI6Im1lIiwicGFzc3dvcmQiOiI_Pz8-fn5-Iiwic2VydmVyYWRkcmVzcyI6InIuZXhhbXBsZSJ9"},
+        {"r.example", "eyJ1c2VybmFtZSI6Im1lIiwicGFzc3dvcmQiOiI_Pz8-fn5-"
+                      "Iiwic2VydmVyYWRkcmVzcyI6InIuZXhhbXBsZSJ9"},
         /* {"identitytoken":"t","serveraddress":"t.example"} */
         {"t.example", "eyJpZGVudGl0eXRva2VuIjoidCIsInNlcnZlcmFkZHJlc3MiOiJ0LmV4YW1wbGUifQ=="},
         {"empty.example", ""},
@@ -239,8 +242,8 @@ static void logins_are_found_by_host(UNUSED void **state)
 static void odd_configs_give_no_login_or_a_cause(UNUSED void **state)
 {
     autofree char *header = NULL;
-    for (const char *const *config =
-             STRINGS("", "\n", "{}", "{\"auths\": [1]}", "{\"auths\": {\"r\": 1}, \"credsStore\": 1}");
+    for (const char *const *config = STRINGS("", "\n", "{}", "{\"auths\": [1]}",
+                                             "{\"auths\": {\"r\": 1}, \"credsStore\": 1}");
          *config; config++) {
         assert_int_equal(header_from(*config, "r", &header), 0);
         assert_null(header);

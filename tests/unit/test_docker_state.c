@@ -103,7 +103,8 @@ static void deployments_never_share_a_name(UNUSED void **state)
         enum volume volume;
         assert_int_equal(!!claim_name_parse(&ours, claim_name(&theirs, standing.name).text), same);
         assert_int_equal(
-            volume_name_parse(&ours, volume_name(&theirs, ID, VOLUME_HOME).text, id, &volume), same);
+            volume_name_parse(&ours, volume_name(&theirs, ID, VOLUME_HOME).text, id, &volume),
+            same);
         assert_int_equal(
             container_name_parse(&ours, container_name(&theirs, ID, &standing).text, id, &standing),
             same);
@@ -148,7 +149,7 @@ static void a_blueprint_is_read_from_format_1(UNUSED void **state)
 
     autojson cJSON *written = volume_labels("ci", &copy);
     const cJSON *label;
-    cJSON_ArrayForEach (label, labels)
+    cJSON_ArrayForEach(label, labels)
         assert_string_equal(json_text(written, label->string), label->valuestring);
     record_clear(&copy);
 }
