@@ -92,7 +92,7 @@ feed() {
         fed=$((fed + 1))
     done
     exec >&-
-    [ ! -p eof ] || return 0
+    [ -p output.pipe ] || return 0 # a job goes on, and keeps its directory
 
     read -r ended <./done
     [ "$ended" = $fed ] || [ -s exit ] || { find_group && end_group; }
