@@ -4,6 +4,7 @@ cmocka = dependency('cmocka')
 unit_tests = {
   'docker_parsers': engine,
   'docker_state': engine,
+  'shell_answer': transport,
 }
 
 foreach name, layer : unit_tests

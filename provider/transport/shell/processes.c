@@ -22,7 +22,8 @@ struct user_shell {
     uint64_t handle;
     char *dir; /* beneath PRIVATE_DIR */
     bool job;
-    uint64_t holder;
+    bool awaited;    /* a FEED or FINISH is under way */
+    uint64_t holder; /* 0 once dropped */
     uint64_t max_output;
     msec_t time_limit;
     uint64_t fed, queued; /* commands and bytes so far */
@@ -176,13 +177,8 @@ static int hear_start(struct task *task, const struct answer *answer)
 static void put_record(struct buf *record, const struct user_shell *shell, struct bytes command)
 {
     autobuf struct buf text = {0};
-    if (shell->fed == 0) {
-        autofree char *done = xasprintf(PRIVATE_DIR "/%s/done", shell->dir);
-        buf_puts(&text, "exec 8<&-; cd " WORKSPACE_DIR " || exit; unset OLDPWD; sbxfs_ended() { "
-                        "case $1 in 0) command echo \"$2\" 1<>");
-        buf_quote(&text, done, strlen(done));
-        buf_puts(&text, ";; *) return \"$1\";; esac; }; ");
-    }
+    if (shell->fed == 0)
+        buf_puts(&text, "exec 8<&-; cd " WORKSPACE_DIR " || exit; unset OLDPWD; ");
     buf_append(&text, command.data, command.size);
     buf_printf(&text, "{ sbxfs_ended $? %" PRIu64 "; } 2>/dev/null || exit\n", shell->fed + 1);
     buf_printf(record, "%zu\n", text.size);
@@ -210,7 +206,7 @@ static int ask_feed(struct task *task, struct question *question)
 {
     const struct user_shell *shell = find_shell(task);
     if (!shell)
-        return task->step == FEED_UNSENT ? -EBADF : -EINTR;
+        return -EBADF;
 
     struct buf *line = &question->commands;
     put_enter(line, AREA_PRIVATE, shell->dir, "ENOENT");
@@ -226,16 +222,34 @@ static int ask_feed(struct task *task, struct question *question)
     return 0;
 }
 
+/* Ends the wait for a command with `result`, unless its shell was dropped meanwhile. */
+static int stop_waiting(struct task *task, int result)
+{
+    struct user_shell *shell = find_shell(task);
+    shell->awaited = false;
+    if (shell->holder != 0)
+        return result;
+    forget_shell(task->ledger, shell);
+    return -EINTR;
+}
+
 static int hear_feed(struct task *task, const struct answer *answer)
 {
+    int error = hear_value(task, answer);
     if (task->step != FEED_UNSENT)
-        return hear_value(task, answer);
+        return stop_waiting(task, error);
+
     struct user_shell *shell = find_shell(task);
     shell->fed++;
     shell->queued += task->scratch.size;
+    shell->awaited = !shell->job;
     task->step = FEED_SENT;
-    task->reply.value = PROCESS_RUNNING;
-    return shell->job ? 0 : TASK_GOES_ON;
+    return error == 0 && shell->awaited ? TASK_GOES_ON : error;
+}
+
+static int explain_feed(struct task *task, const struct answer *answer)
+{
+    return stop_waiting(task, answer_error(answer));
 }
 
 static int ask_output(struct task *task, struct question *question)
@@ -262,7 +276,9 @@ static int ask_drop(struct task *task, struct question *question)
     if (!shell)
         return -EBADF;
     buf_printf(&question->commands, "release %" PRIu64, shell->holder);
-    forget_shell(task->ledger, shell);
+    shell->holder = 0;
+    if (!shell->awaited)
+        forget_shell(task->ledger, shell);
     return 0;
 }
 
@@ -316,8 +332,8 @@ static int ask_forget(struct task *task, struct question *question)
 const struct routine process_routines[OP_COUNT] = {
     [OP_RUN] = {.ask = ask_run, .hear = hear_run},
     [OP_START] = {.ask = ask_start, .hear = hear_start},
-    [OP_FEED] = {.ask = ask_feed, .hear = hear_feed},
-    [OP_FINISH] = {.ask = ask_feed, .hear = hear_feed},
+    [OP_FEED] = {.ask = ask_feed, .hear = hear_feed, .explain = explain_feed},
+    [OP_FINISH] = {.ask = ask_feed, .hear = hear_feed, .explain = explain_feed},
     [OP_OUTPUT] = {.ask = ask_output, .hear = hear_output},
     [OP_DROP] = {.ask = ask_drop},
     [OP_STATE] = {.ask = ask_state, .hear = hear_value},

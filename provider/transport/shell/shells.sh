@@ -61,6 +61,7 @@ enqueue() {
     is_holder "$1" || refuse EIO
     receive "$3" "/proc/$1/fd/7" $(($2 + $3))
     echo >"/proc/$1/fd/6"
+    op_state
 }
 
 # has_room HOLDER QUEUED COUNT LIMIT. A full bell, at one byte a command, would block the loop.
@@ -110,7 +111,7 @@ op_progress() {
         not_yet
     fi
     [ ! -s verdict ] || [ "$state" != 124 ] || refuse ETIMEDOUT
-    [ ! -s verdict ] || refuse EFBIG
+    [ ! -s verdict ] || [ "$state" != 153 ] || refuse EFBIG
     give "$state"
 }
 

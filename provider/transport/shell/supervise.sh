@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2015 # `A && B || C` is meant: C runs if either fails
 #
 # What watches over one shell of `exec` or of a job. The loop has these functions too, but
 # `supervise` runs in a session of its own and may outlive it. All act on the working directory:
@@ -18,6 +18,10 @@ become='unset LC_ALL SBXFS_OWN SBXFS_SUPERVISE
 [ -z "${SBXFS_LOCALE+set}" ] || export LC_ALL="$SBXFS_LOCALE"
 eval "unset SBXFS_LOCALE SBXFS_SETUP; $SBXFS_SETUP"
 exec "$@"'
+
+# For the reader of output that no write to `exec` is waiting for.
+cut_remark='
+sbxfs: output ends here: max_output, or the disk is full'
 
 container_start() {
     read -r start </proc/1/stat
@@ -39,34 +43,39 @@ find_group() {
     [ "$since" = "$start" ] && { is_supervised || [ ! -e "/proc/$group" ]; }
 } 2>/dev/null
 
-end_group() {
-    kill -TERM "-$group" || return
-    kill -CONT "-$group"
-    for _ in 1 2 3 4 5; do
-        sleep 1
-        kill -0 "-$group" || return
+# await_group SECONDS. Fails if some of the group is still there by then.
+await_group() {
+    ticks=$(($1 * 20))
+    while kill -0 "-$group"; do
+        [ $((ticks -= 1)) -ge 0 ] || return
+        sleep 0.05 || { sleep 1 && ticks=$((ticks - 19)); }
     done
-    kill -KILL "-$group"
 }
 
 # condemn EXIT_CODE
 condemn() {
     [ -s verdict ] || [ -s exit ] || echo "$1" >verdict
-    end_group
+    kill -TERM "-$group" || return
+    kill -CONT "-$group"
+    await_group 5 || kill -KILL "-$group"
 }
 
 # relay NAME. Commands write to a pipe, since `echo >/dev/stderr` would truncate a file.
 relay() {
-    exec 3<"$1.pipe" 4<&- 6<&- 7<&- 9>&-
+    exec 3<"$1.pipe" >>"$1" 4<&- 6<&- 7<&- 9>&-
     read -r group _ <./group
     (
         trap '' XFSZ
         ulimit -f $((max_output / 512 + 1))
-        exec cat <&3 >>"$1" 3<&-
+        exec cat <&3 3<&-
     ) &
-    exec 3<&-
     echo $! >"$1.relay"
-    wait $! || condemn 153
+    wait $! && return
+    # A server in the background may write for ever to a file that a later shell has replaced.
+    exec 4>&1 >/dev/null
+    [ "$(stat -Lc %h /proc/self/fd/4)" != 0 ] || exec cat <&3 4>&-
+    [ ! -s exit ] && [ -e exit ] || echo "$cut_remark" >&4
+    condemn 153
 }
 
 # is_drained NAME. A write wakes the cat before it returns, so a cat that sleeps has stored it all.
@@ -86,6 +95,10 @@ is_too_long() {
 # A record is rung for only when it is whole, so half a command never runs.
 feed() {
     exec 4<&- 9>&-
+    # What follows each command. It ends the shell at a failure, and after a TERM that was trapped.
+    # shellcheck disable=SC2016 # text for another shell
+    printf 'sbxfs_ended() { case $1 in 0) ;; *) return "$1"; esac; %s && %s; }; ' \
+        "command [ ! -s /proc/$$/cwd/verdict ]" "command echo \"\$2\" 1<>/proc/$$/cwd/done"
     fed=0
     while read -r _ <&6 && read -r size <&7; do
         dd bs="$size" count=1 status=none <&7
@@ -95,7 +108,7 @@ feed() {
     [ -p output.pipe ] || return 0 # a job goes on, and keeps its directory
 
     read -r ended <./done
-    [ "$ended" = $fed ] || [ -s exit ] || { find_group && end_group; }
+    [ "$ended" = $fed ] || [ -s exit ] || { find_group && condemn 143; }
     while [ ! -s exit ] && is_supervised; do sleep 1; done
     rm -rf "$PWD"
 }
@@ -129,7 +142,11 @@ supervise() {
         [ -s verdict ] || echo 153 >verdict
         truncate -s "$max_output" "$name"
     done
-    [ ! -s verdict ] || read -r code <verdict
+    if read -r verdict <./verdict; then
+        find_group && await_group 6
+        [ "$verdict" = 143 ] && [ "$code" -gt 128 ] || code=$verdict
+        [ "$verdict" != 153 ] || [ $# = 1 ] || echo "$cut_remark" >>"$2"
+    fi
     echo "$code" >&9
     [ ! -p eof ] || echo 1<>eof
 }
