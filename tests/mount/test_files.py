@@ -286,9 +286,9 @@ def test_the_containers_permissions_apply(shared, transport, image):
     root = demo.files
     demo.inside("mkdir -m 555 sealed; mkdir -m 0 shut; touch secret; chmod 0 secret")
     try:
-        for action in (root / "sealed/a").touch, (root / "secret").read_text, (root / "shut/a").stat:
+        for action, name in (os.mkdir, "sealed/a"), (open, "secret"), (os.stat, "shut/a"):
             with raises_errno(errno.EACCES):
-                action()
+                action(root / name)
         with raises_errno(errno.EPERM):
             os.chown(root / "secret", 1234, -1)
     finally:
@@ -326,8 +326,8 @@ def test_what_a_command_changed_is_visible_when_its_write_returns(any_ws):
     assert os.listdir(root / "dir") == ["inner"]
 
     any_ws.exec(
-        "touch -r same .t; printf new 1<>same; touch -r .t same; printf er >>grows; chmod 600 grows;"
-        "rm .t goes turns; mkdir turns; printf hi >comes; mv dir moved; mkdir dir"
+        "touch -r same .t; printf new 1<>same; touch -r .t same; printf er >>grows;"
+        "chmod 600 grows; rm .t goes turns; mkdir turns; printf hi >comes; mv dir moved; mkdir dir"
     )
     assert sorted(os.listdir(root)) == ["comes", "dir", "grows", "moved", "same", "turns"]
     texts = [(root / name).read_text() for name in ("same", "grows", "comes", "moved/inner")]

@@ -31,7 +31,7 @@ def digest(data):
 def test_what_close_acknowledged_is_inside(any_ws):
     sizes = [0, 1, 4096, 65537, MIB // 2, MIB // 2 + 1, 3 * MIB + 17]
     contents = {f"noise{size}": noise(size) for size in sizes}
-    contents |= {"zeros": bytes(70000), "script": b"\ntouch run\n" * 9000, "detach": b"\x10\x11\x10"}
+    contents |= {"zeros": bytes(70000), "script": b"\ntouch run\n" * 9000, "keys": b"\x10\x11\x10"}
     for name, data in contents.items():
         (any_ws.files / name).write_bytes(data)
 
