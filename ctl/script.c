@@ -96,7 +96,9 @@ void script_enclose(struct bytes text, struct buf *out)
 {
     buf_puts(out, "{ :\n");
     buf_append(out, text.data, text.size);
-    buf_puts(out, "}\n");
+
+    /* A bare brace would pass after `done \` as well. */
+    buf_puts(out, "if :; then :; fi; }\n");
 }
 
 static bool contains(struct bytes text, const char *part)

@@ -5,6 +5,7 @@ unit_tests = {
   'docker_parsers': engine,
   'docker_state': engine,
   'shell_answer': transport,
+  'script': ctl,
 }
 
 foreach name, layer : unit_tests
