@@ -1,6 +1,7 @@
 /* What all control files share: ending requests, and reading and writing whole values. */
 #include "ctl/ctl.h"
 
+#include "ctl/shells.h"
 #include "provider/base/alloc.h"
 #include "provider/base/log.h"
 
@@ -75,6 +76,7 @@ static void call_done(void *context, const struct reply *reply)
 
 static void cancel_call(struct ctl_request *request)
 {
+    request->cancelled = true;
     transport_cancel(workspace_transport(request->place->workspace), request->call);
 }
 
@@ -87,6 +89,10 @@ void ctl_call(struct ctl_request *request, const struct request *call, enum ctl_
     request->call = manner == CTL_WAKE
                         ? transport_call(transport, call, call_done, request)
                         : transport_call_quietly(transport, call, call_done, request);
+
+    /* The last call may have ended well before it could be cancelled. */
+    if (request->cancelled)
+        transport_cancel(transport, request->call);
 }
 
 bool ctl_is_writable(const struct ctl_file *file)
@@ -120,7 +126,7 @@ static bool starts_with(const struct buf *whole, const struct buf *start)
            (whole->size >= start->size && memcmp(whole->data, start->data, start->size) == 0);
 }
 
-void ctl_stat(struct ctl_request *request)
+static void stat_now(struct ctl_request *request)
 {
     const struct ctl_file *file = request->file;
     if (file->stat) {
@@ -144,7 +150,12 @@ void ctl_stat(struct ctl_request *request)
     ctl_end(request, 0);
 }
 
-void ctl_read(struct ctl_request *request)
+void ctl_stat(struct ctl_request *request)
+{
+    shells_settle(request, stat_now);
+}
+
+static void read_now(struct ctl_request *request)
 {
     struct ctl_open *open = request->open;
     if (open->file->read) {
@@ -159,6 +170,18 @@ void ctl_read(struct ctl_request *request)
     }
     open->was_read = true;
     ctl_end_read(request, buf_bytes(&open->shown));
+}
+
+void ctl_read(struct ctl_request *request)
+{
+    shells_settle(request, read_now);
+}
+
+static void store_now(struct ctl_request *request)
+{
+    autofree char *text = TAKE(request->state);
+    request->open->shown_at = 0;
+    request->file->store(request->place, text, request);
 }
 
 void ctl_write(struct ctl_request *request, struct bytes data)
@@ -176,7 +199,6 @@ void ctl_write(struct ctl_request *request, struct bytes data)
         ctl_refuse(request->place, request, error, &why);
         return;
     }
-    open->shown_at = 0;
-    autofree char *text = xmemdup(data.data, data.size);
-    open->file->store(request->place, text, request);
+    request->state = xmemdup(data.data, data.size);
+    shells_settle(request, store_now);
 }

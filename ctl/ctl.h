@@ -48,6 +48,8 @@ struct ctl_request {
 
     /* For ctl_call() and shells_settle(). */
     void (*resume)(struct ctl_request *request);
+    uint64_t awaited;
+    bool cancelled;
     struct call *call;
     void (*then)(struct ctl_request *request, const struct reply *reply);
 };

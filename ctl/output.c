@@ -69,7 +69,7 @@ static void measured(struct ctl_request *request, const struct reply *reply)
     ctl_end(request, reply->error == -EINTR ? -EINTR : 0);
 }
 
-static void measure(struct ctl_request *request)
+static void stat_output(struct ctl_request *request)
 {
     struct job_dir dir = job_dir(request->place);
     struct request stat = {
@@ -78,11 +78,6 @@ static void measure(struct ctl_request *request)
         .at = {.dir = dir.path, .name = request->file->name},
     };
     ctl_call(request, &stat, ctl_stat_manner(request), measured);
-}
-
-static void stat_output(struct ctl_request *request)
-{
-    shells_settle(request, measure);
 }
 
 static void was_read(struct ctl_request *request, const struct reply *reply)
@@ -123,7 +118,7 @@ static void was_opened(struct ctl_request *request, const struct reply *reply)
     }
 }
 
-static void open_and_read(struct ctl_request *request)
+static void read_output(struct ctl_request *request)
 {
     if (holds_file(request->open)) {
         read_held(request);
@@ -139,11 +134,6 @@ static void open_and_read(struct ctl_request *request)
         .flags = OPEN_READ,
     };
     ctl_call(request, &open, CTL_WAKE, was_opened);
-}
-
-static void read_output(struct ctl_request *request)
-{
-    shells_settle(request, open_and_read);
 }
 
 #define OUTPUT_CTL_FILE(file_name)                                                         \

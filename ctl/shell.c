@@ -31,6 +31,7 @@ struct shell {
     struct ctl_request *writes; /* they end when the script has nothing more to run */
     unsigned calls;             /* under way; the last one's end moves the script on */
     struct call *waking;
+    struct closing *closing;
 
     uint64_t handle; /* 0 until it is started, and once it is dropped */
     uint32_t epoch;
@@ -41,7 +42,6 @@ struct shell {
     bool exited;   /* nor does it need to be told so */
     bool refused;  /* its last command is the report of a syntax error */
     bool orphaned; /* the opener was killed, and nothing has been written since */
-    bool closing;  /* see shells_begin_closing() */
     bool released;
 };
 
@@ -287,17 +287,14 @@ static void end_writes(struct shell *shell)
 
 static void begin_closing(struct shell *shell)
 {
-    if (shell->closing || shell->place.job)
-        return;
-    shell->closing = true;
-    shells_begin_closing(shell->place.shells);
+    if (!shell->closing && !shell->place.job)
+        shell->closing = shells_begin_closing(shell->place.shells);
 }
 
 static void end_closing(struct shell *shell)
 {
     if (shell->closing)
-        shells_end_closing(shell->place.shells);
-    shell->closing = false;
+        shells_end_closing(TAKE(shell->closing));
 }
 
 static void destroy(struct shell *shell)

@@ -2,9 +2,19 @@
 
 #include "provider/base/alloc.h"
 
+#include <errno.h>
+#include <sys/param.h>
 #include <utlist.h>
 
 static const msec_t CLOSING_WAIT_MAX = SECOND;
+
+struct closing {
+    struct shells *shells;
+    uint64_t serial;
+    msec_t since;
+    unsigned calls;
+    struct closing *prev, *next; /* `prev` is NULL once it is no longer waited for */
+};
 
 struct shells *shells_new(uv_loop_t *loop, struct workspace *workspace)
 {
@@ -35,63 +45,99 @@ void shells_unref(struct shells *shells)
     uv_close((uv_handle_t *)&shells->timer, timer_closed);
 }
 
-static void resume_waiting(uv_timer_t *timer)
+static void expire(uv_timer_t *timer);
+
+static void stop_waiting_for(struct closing *closing)
 {
-    struct shells *shells = CONTAINER_OF(timer, struct shells, timer);
-    uv_timer_stop(timer);
-    while (shells->waiting) {
+    struct shells *shells = closing->shells;
+    if (!closing->prev)
+        return;
+
+    DL_DELETE(shells->closings, closing);
+    closing->prev = NULL;
+
+    uv_timer_stop(&shells->timer);
+    if (shells->closings) {
+        msec_t left = shells->closings->since + CLOSING_WAIT_MAX - clock_steady();
+        uv_timer_start(&shells->timer, expire, (uint64_t)MAX(left, 0), 0);
+    }
+    while (shells->waiting &&
+           (!shells->closings || shells->closings->serial > shells->waiting->awaited)) {
         struct ctl_request *request = shells->waiting;
         DL_DELETE(shells->waiting, request);
+        request->interrupted = NULL;
         request->resume(request);
     }
 }
 
+static void expire(uv_timer_t *timer)
+{
+    stop_waiting_for(CONTAINER_OF(timer, struct shells, timer)->closings);
+}
+
+struct closing *shells_begin_closing(struct shells *shells)
+{
+    struct closing *closing = NEW(struct closing);
+    closing->shells = shells_ref(shells);
+    closing->serial = ++shells->last_serial;
+    closing->since = clock_steady();
+    if (!shells->closings)
+        uv_timer_start(&shells->timer, expire, (uint64_t)CLOSING_WAIT_MAX, 0);
+    DL_APPEND(shells->closings, closing);
+    return closing;
+}
+
+static void note(struct closing *closing)
+{
+    if (--closing->calls > 0)
+        return;
+    stop_waiting_for(closing);
+    shells_unref(closing->shells);
+    free(closing);
+}
+
 static void note_output(void *context, const struct reply *reply)
 {
-    struct shells *shells = context;
+    struct closing *closing = context;
     if (!reply->error)
-        shells->output = (struct ctl_stat){reply->attr.size, reply->attr.mtime};
-    shells_unref(shells);
+        closing->shells->output = (struct ctl_stat){reply->attr.size, reply->attr.mtime};
+    note(closing);
 }
 
 static void note_state(void *context, const struct reply *reply)
 {
-    struct shells *shells = context;
+    struct closing *closing = context;
     if (!reply->error)
-        shells->state = reply->value;
-    shells_unref(shells);
+        closing->shells->state = reply->value;
+    note(closing);
 }
 
-void shells_begin_closing(struct shells *shells)
+/* The container may be stopped before anybody looks at what the shell left. */
+void shells_end_closing(struct closing *closing)
 {
-    shells->closing++;
-    shells->closed_at = clock_steady();
-}
-
-void shells_end_closing(struct shells *shells)
-{
-    if (--shells->closing > 0)
-        return;
-    resume_waiting(&shells->timer);
-
-    /* The container may be stopped before anybody looks. */
-    struct transport *transport = workspace_transport(shells->workspace);
+    struct transport *transport = workspace_transport(closing->shells->workspace);
     struct request stat = {.op = OP_STAT, .area = AREA_PRIVATE, .at.name = OUTPUT_FILE};
-    transport_call_quietly(transport, &stat, note_output, shells_ref(shells));
-    struct request state = {.op = OP_STATE};
-    transport_call_quietly(transport, &state, note_state, shells_ref(shells));
+    closing->calls = 2;
+    transport_call_quietly(transport, &stat, note_output, closing);
+    transport_call_quietly(transport, &(struct request){.op = OP_STATE}, note_state, closing);
+}
+
+static void stop_settling(struct ctl_request *request)
+{
+    DL_DELETE(request->place->shells->waiting, request);
+    free(request->state);
+    ctl_end(request, -EINTR);
 }
 
 void shells_settle(struct ctl_request *request, void (*resume)(struct ctl_request *request))
 {
-    struct shells *shells = request->place->shells;
-    msec_t left = shells->closed_at + CLOSING_WAIT_MAX - clock_steady();
-    if (request->place->job || shells->closing == 0 || left <= 0) {
+    const struct ctl_place *place = request->place;
+    if (!place->shells || place->job || !place->shells->closings) {
         resume(request);
         return;
     }
+    request->awaited = place->shells->last_serial;
     request->resume = resume;
-    DL_APPEND(shells->waiting, request);
-    if (!uv_is_active((uv_handle_t *)&shells->timer))
-        uv_timer_start(&shells->timer, resume_waiting, (uint64_t)left, 0);
+    request->interrupted = stop_settling;
+    DL_APPEND(place->shells->waiting, request);
 }

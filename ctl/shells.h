@@ -16,8 +16,9 @@ struct shells {
     uint64_t state;
 
     /* Private. */
-    unsigned references, closing;
-    msec_t closed_at;
+    unsigned references;
+    struct closing *closings; /* oldest first */
+    uint64_t last_serial;
     struct ctl_request *waiting;
     uv_timer_t timer;
 };
@@ -27,11 +28,12 @@ struct shells *shells_ref(struct shells *shells);
 void shells_unref(struct shells *shells);
 
 /* Brackets the time from the last close of an `exec` to the exit of its shell. */
-void shells_begin_closing(struct shells *shells);
-void shells_end_closing(struct shells *shells);
+struct closing *shells_begin_closing(struct shells *shells);
+void shells_end_closing(struct closing *closing);
 
 /*
  * Nobody waits for a file's last close, yet `echo true > exec; cat exit` must show the code. This
- * calls `resume` once closed shells have exited, or have had a second to. A job's need not wait.
+ * calls `resume` once the shells closed so far have exited, or have had a second to. Requests on
+ * files outside a workspace's own directory need not wait. An interrupt frees `request->state`.
  */
 void shells_settle(struct ctl_request *request, void (*resume)(struct ctl_request *request));

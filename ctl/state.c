@@ -25,14 +25,9 @@ static void measured(struct ctl_request *request, const struct reply *reply)
     ctl_end(request, reply->error == -EINTR ? -EINTR : 0);
 }
 
-static void measure(struct ctl_request *request)
-{
-    ask(request, ctl_stat_manner(request), measured);
-}
-
 void state_stat(struct ctl_request *request)
 {
-    shells_settle(request, measure);
+    ask(request, ctl_stat_manner(request), measured);
 }
 
 static void end_with_known(struct ctl_request *request)
@@ -55,16 +50,11 @@ static void learnt(struct ctl_request *request, const struct reply *reply)
     end_with_known(request);
 }
 
-static void learn(struct ctl_request *request)
-{
-    ask(request, CTL_WAKE, learnt);
-}
-
 void state_read(struct ctl_request *request)
 {
     const struct state_reader *reader = request->open->state;
     if (request->offset > 0 && reader->known)
         end_with_known(request);
     else
-        shells_settle(request, learn);
+        ask(request, CTL_WAKE, learnt);
 }

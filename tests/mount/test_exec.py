@@ -74,7 +74,8 @@ def test_any_cutting_of_the_text_gives_the_same_result(any_ws):
     cuts = random.Random(1)
     with opened(any_ws / "exec") as file:
         while text:
-            text = text[os.write(file, text[: cuts.randint(1, 9)]) :]
+            written = os.write(file, text[:cuts.randint(1, 9)])
+            text = text[written:]
         assert read_rest(file).decode() == SCRIPT_OUTPUT
 
 
