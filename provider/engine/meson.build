@@ -14,6 +14,7 @@ engine = declare_dependency(
     'docker/json.c',
     'docker/labels.c',
     'docker/link.c',
+    'docker/lock.c',
     'docker/login.c',
     'docker/names.c',
     'docker/pull.c',

@@ -55,6 +55,7 @@ static void names_are_those_of_format_1(UNUSED void **state)
                         "sbxfs-ci." ID ".workspace");
     assert_string_equal(volume_name(&realm, ID, VOLUME_HOME).text, "sbxfs-ci." ID ".home");
     assert_string_equal(volume_name(&realm, ID, VOLUME_CACHE).text, "sbxfs-ci." ID ".cache");
+    assert_string_equal(volume_name(&realm, ID, VOLUME_LOCK).text, "sbxfs-ci." ID ".lock");
     assert_string_equal(volume_name(&realm, ID, VOLUME_READY).text, "sbxfs-ci." ID ".ready");
 
     const struct standing fresh = {"demo", NEVER, NEVER, false, ""};

@@ -16,20 +16,14 @@ enum container_state container_state_of(const char *word)
     return strcmp(word, "paused") == 0 ? CONTAINER_PAUSED : CONTAINER_STOPPED;
 }
 
-int container_state(const struct docker *docker, const char *container, enum container_state *state,
-                    struct cause *why)
+int container_inspect(const struct docker *docker, const char *container, cJSON **details,
+                      struct cause *why)
 {
-    autojson cJSON *reply = NULL;
-    int error = -ENOENT;
-    if (*container)
-        error = http_call(docker->http, "GET", NULL, &reply, why, "/containers/%s/json", container);
-    if (error < 0 && error != -ENOENT) {
-        fail(why, error, "cannot inspect the container: %s", why->text);
-        return error;
-    }
-    *state = error == 0 ? container_state_of(json_text(json_get(reply, "State"), "Status"))
-                        : CONTAINER_ABSENT;
-    return 0;
+    if (!*container)
+        return fail(why, -ENOENT, "there is no container");
+    int error =
+        http_call(docker->http, "GET", NULL, details, why, "/containers/%s/json", container);
+    return error < 0 ? fail(why, error, "cannot inspect the container: %s", why->text) : 0;
 }
 
 static int act(const struct docker *docker, const char *container, const char *action,
@@ -43,14 +37,31 @@ static int act(const struct docker *docker, const char *container, const char *a
 bool state_behind(const struct docker *docker, const char *container, int error,
                   enum container_state *state)
 {
+    if (!http_was_refused(error))
+        return false;
+    autojson cJSON *details = NULL;
     struct cause ignored;
-    return http_was_refused(error) && container_state(docker, container, state, &ignored) == 0;
+    error = container_inspect(docker, container, &details, &ignored);
+    *state = error == 0 ? container_state_of(json_text(json_get(details, "State"), "Status"))
+                        : CONTAINER_ABSENT;
+    return error == 0 || error == -ENOENT;
+}
+
+/* If `error` says that someone is removing it, waits for that and returns -ENOENT. */
+static int await_removal(const struct docker *docker, const char *container, int error,
+                         struct cause *why)
+{
+    if (error != -EBUSY || !strstr(why->text, "removal"))
+        return error;
+    error = act(docker, container, "wait?condition=removed", why);
+    return error < 0 ? error : -ENOENT;
 }
 
 int docker_start(struct engine *engine, const struct record *record, struct cause *why)
 {
     const struct docker *docker = docker_of(engine);
     int error = act(docker, record->container, "start", why);
+    error = await_removal(docker, record->container, error, why);
 
     enum container_state state;
     if (state_behind(docker, record->container, error, &state)) {
@@ -88,10 +99,7 @@ int container_remove(const struct docker *docker, const char *container, struct 
     autofree char *path = xasprintf("/containers/%s?force=1&v=1", container);
     const struct http_request request = {"DELETE", path, .time_limit = REMOVE_TIME_LIMIT};
     int error = http_send(docker->http, &request, NULL, why);
-
-    /* Someone else is removing it, and its volumes are in use until that is done. */
-    if (error == -EBUSY && strstr(why->text, "in progress"))
-        error = act(docker, container, "wait?condition=removed", why);
+    error = await_removal(docker, container, error, why);
 
     enum container_state state;
     if (error == 0 || error == -ENOENT ||

@@ -6,9 +6,9 @@
 /* From the API's word for it. */
 enum container_state container_state_of(const char *word);
 
-/* Never out of date, unlike the list. */
-int container_state(const struct docker *docker, const char *container, enum container_state *state,
-                    struct cause *why);
+/* The API's description, for the caller to free; or -ENOENT. Unlike the list, it never lags. */
+int container_inspect(const struct docker *docker, const char *container, cJSON **details,
+                      struct cause *why);
 
 /*
  * Engines do not agree on how to refuse, and a 404 may be about the network. So the state is what

@@ -3,6 +3,7 @@
 #include "provider/base/layout.h"
 #include "provider/engine/docker/container.h"
 #include "provider/engine/docker/labels.h"
+#include "provider/engine/docker/lock.h"
 #include "provider/engine/docker/survey.h"
 #include "provider/engine/docker/volume.h"
 
@@ -14,7 +15,7 @@
 
 enum {
     RACE_ATTEMPTS = 20,
-    RACE_PAUSE = 100,
+    RACE_PAUSE = 250,
     TAR_BLOCK = 512,
 };
 
@@ -229,21 +230,6 @@ static int create_container(const struct plan *plan, cJSON **reply, struct cause
     return fail(why, error, "cannot create the container: %s", why->text);
 }
 
-/*
- * Two mounts that bring back one pruned workspace may give its container different names. Each
- * looks after making its own, so at least one sees the other's, and gives way with -EAGAIN.
- */
-static int check_alone(const struct plan *plan, struct cause *why)
-{
-    if (!plan->record->standing.ready)
-        return 0;
-    autosurvey struct survey survey = {0};
-    int error = survey_take(plan->docker, plan->record->blueprint.id, &survey, why);
-    if (error == 0 && (!survey.holdings || cJSON_GetArraySize(survey.holdings->containers) != 1))
-        return fail(why, -EAGAIN, "another mount is changing the workspace; try again");
-    return error;
-}
-
 static int try_create(const struct docker *docker, struct record *record,
                       const char *const *command, struct cause *why)
 {
@@ -272,9 +258,7 @@ static int try_create(const struct docker *docker, struct record *record,
         return error;
 
     const char *container = json_text(reply, "Id");
-    error = check_alone(&plan, why);
-    if (error == 0)
-        error = open_volumes(&plan, container, why);
+    error = open_volumes(&plan, container, why);
     if (error < 0) {
         struct cause ignored;
         container_remove(docker, container, &ignored);
@@ -288,11 +272,18 @@ static int try_create(const struct docker *docker, struct record *record,
 int docker_create(struct engine *engine, struct record *record, const char *const *command,
                   struct cause *why)
 {
+    const struct docker *docker = docker_of(engine);
+    autounlock struct lock lock = {0};
+    int error = lock_take(docker, record, &lock, why);
+    if (error < 0)
+        return error;
+
+    /* A container's name is reserved for some time before the container is listed. */
     for (int attempt = 0; attempt < RACE_ATTEMPTS; attempt++) {
-        int error = try_create(docker_of(engine), record, command, why);
+        error = try_create(docker, record, command, why);
         if (error != -EAGAIN)
             return error;
-        poll(NULL, 0, RACE_PAUSE + (int)(clock_steady() % RACE_PAUSE));
+        poll(NULL, 0, RACE_PAUSE);
     }
     return -EBUSY;
 }

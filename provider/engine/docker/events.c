@@ -75,7 +75,8 @@ static int volume_changed(struct watcher *watcher, const char *name, bool create
     /* A new volume for files is no news: its container's event follows. */
     char id[WORKSPACE_ID_SIZE + 1];
     enum volume volume;
-    if (volume_name_parse(realm, name, id, &volume) && (!created || volume == VOLUME_READY))
+    if (volume_name_parse(realm, name, id, &volume) && volume != VOLUME_LOCK &&
+        (!created || volume == VOLUME_READY))
         watcher->report(watcher->context, ENGINE_CHANGED, id);
     return 0;
 }

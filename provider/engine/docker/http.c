@@ -199,17 +199,23 @@ int http_error(long status, const char *body, struct cause *why)
     if (status / 100 == 2 || status == 304)
         return 0;
 
+    /* Podman answers 500 if something vanishes during a request, but gives the cause. */
+    autojson cJSON *json = cJSON_Parse(body);
+    const char *cause = json_text(json, "cause");
+    bool vanished = strcmp(cause, "no such container") == 0 ||
+                    strcmp(cause, "no such volume") == 0 ||
+                    strstr(cause, "has already been removed");
+
     int error = -EREMOTEIO;
     if (status == 400)
         error = -EINVAL;
     else if (status == 401 || status == 403)
         error = -EACCES;
-    else if (status == 404)
+    else if (status == 404 || vanished)
         error = -ENOENT;
     else if (status == 409)
         error = -EBUSY;
 
-    autojson cJSON *json = cJSON_Parse(body);
     const char *message = json ? json_text(json, "message") : body;
     int size = (int)MIN(strcspn(message, "\r\n"), sizeof why->text);
     if (size == 0)

@@ -13,13 +13,19 @@ static void add_if_set(cJSON *object, const char *key, const char *text)
         cJSON_AddStringToObject(object, key, text);
 }
 
-cJSON *container_labels(const char *deployment, const struct blueprint *blueprint)
+cJSON *deployment_labels(const char *deployment)
 {
     cJSON *labels = cJSON_CreateObject();
     add_if_set(labels, "app.kubernetes.io/managed-by", "sbxfs");
     add_if_set(labels, "app.kubernetes.io/component", "sandbox");
     add_if_set(labels, LABEL_FORMAT, FORMAT);
     add_if_set(labels, LABEL_DEPLOYMENT, deployment);
+    return labels;
+}
+
+cJSON *container_labels(const char *deployment, const struct blueprint *blueprint)
+{
+    cJSON *labels = deployment_labels(deployment);
     add_if_set(labels, LABEL_WORKSPACE, blueprint->id);
     add_if_set(labels, "sbxfs.image", blueprint->image);
     add_if_set(labels, "sbxfs.run", blueprint->run);

@@ -18,7 +18,11 @@
 /* On claims only. A workspace's name is that of its claim with the highest. */
 #define LABEL_GENERATION "sbxfs.generation"
 
+/* On locks only. */
+#define LABEL_HOLDER "sbxfs.holder"
+
 /* The caller owns the result. */
+cJSON *deployment_labels(const char *deployment);
 cJSON *container_labels(const char *deployment, const struct blueprint *blueprint);
 cJSON *volume_labels(const char *deployment, const struct record *record);
 

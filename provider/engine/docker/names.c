@@ -8,10 +8,8 @@
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 static const char *const volume_words[] = {
-    [VOLUME_CACHE] = "cache",
-    [VOLUME_HOME] = "home",
-    [VOLUME_WORKSPACE] = "workspace",
-    [VOLUME_READY] = "ready",
+    [VOLUME_CACHE] = "cache", [VOLUME_HOME] = "home", [VOLUME_WORKSPACE] = "workspace",
+    [VOLUME_READY] = "ready", [VOLUME_LOCK] = "lock",
 };
 
 static bool consists_of(const char *text, const char *characters)

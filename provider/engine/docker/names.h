@@ -19,6 +19,7 @@ enum volume {
     VOLUME_HOME,
     VOLUME_WORKSPACE,
     VOLUME_READY,
+    VOLUME_LOCK,
 };
 
 /* False if the deployment is empty or too long. */

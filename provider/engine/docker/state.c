@@ -4,6 +4,8 @@
  */
 #include "provider/base/alloc.h"
 #include "provider/engine/docker/container.h"
+#include "provider/engine/docker/labels.h"
+#include "provider/engine/docker/lock.h"
 #include "provider/engine/docker/survey.h"
 #include "provider/engine/docker/volume.h"
 
@@ -96,7 +98,7 @@ static void merge(struct standing *now, const struct standing *seen, const struc
     now->ready |= wanted->ready;
 }
 
-/* Addressing it by its old name makes this fail, with -EAGAIN, if another mount came first. */
+/* Addressing it by its old name makes this fail, with -EAGAIN, if the survey is out of date. */
 static int rename_container(const struct docker *docker, const struct holding *holding,
                             struct cause *why)
 {
@@ -119,7 +121,7 @@ static int release_claims(const struct docker *docker, const struct holding *hol
     const cJSON *claim;
     cJSON_ArrayForEach(claim, holding->claims) {
         if (error == 0 && (!kept || strcmp(claim->valuestring, kept) != 0))
-            error = claim_release(docker, claim->valuestring, holding->id, why);
+            error = volume_release(docker, claim->valuestring, LABEL_WORKSPACE, holding->id, why);
     }
     return error;
 }
@@ -164,11 +166,15 @@ static int try_update(const struct docker *docker, struct record *record,
 int docker_update(struct engine *engine, struct record *record, const struct standing *standing,
                   struct cause *why)
 {
+    const struct docker *docker = docker_of(engine);
+    autounlock struct lock lock = {0};
     int error = check_standing(standing, why);
+    if (error == 0)
+        error = lock_take(docker, record, &lock, why);
     if (error < 0)
         return error;
     for (int attempt = 0; attempt < RACE_ATTEMPTS; attempt++) {
-        error = try_update(docker_of(engine), record, standing, why);
+        error = try_update(docker, record, standing, why);
         if (error != -EAGAIN)
             return error;
     }
@@ -192,7 +198,8 @@ static int try_remove(const struct docker *docker, const char *id, struct cause 
     }
 
     /* Without its mark, what a crash leaves is half-made, and the collector finishes the job. */
-    const enum volume order[] = {VOLUME_READY, VOLUME_CACHE, VOLUME_HOME, VOLUME_WORKSPACE};
+    const enum volume order[] = {VOLUME_READY, VOLUME_LOCK, VOLUME_CACHE, VOLUME_HOME,
+                                 VOLUME_WORKSPACE};
     for (size_t i = 0; i < COUNT_OF(order) && error == 0; i++)
         error = volume_remove(docker, volume_name(&docker->realm, id, order[i]).text, why);
     return error < 0 ? error : release_claims(docker, holding, NULL, why);

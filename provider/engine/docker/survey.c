@@ -9,6 +9,10 @@
 
 #define VOLUMES_WITH_FILES ((1U << VOLUME_READY) - 1)
 
+enum {
+    LIST_ATTEMPTS = 5,
+};
+
 /* ---- Holdings ---- */
 
 static struct holding *holding_find(const struct survey *survey, const char *id)
@@ -245,71 +249,103 @@ static char *filters(const struct docker *docker, const char *key, const char *v
     return http_escape_json(json);
 }
 
+/* `member` is where the reply holds the array, or NULL if it is the array. */
+static int list(const struct docker *docker, const char *path, const char *member, cJSON **array,
+                struct cause *why)
+{
+    /* Podman can fail a whole list because one of its items has just been removed. */
+    autojson cJSON *reply = NULL;
+    int error = -ENOENT;
+    for (int attempt = 0; attempt < LIST_ATTEMPTS && error == -ENOENT; attempt++)
+        error = http_call(docker->http, "GET", NULL, &reply, why, "%s", path);
+
+    /* Nothing but a real list may pass for an empty one. */
+    const cJSON *items = member ? json_get(reply, member) : reply;
+    if (error == 0 && !cJSON_IsArray(items) && !cJSON_IsNull(items))
+        error = fail(why, -EPROTO, "the engine's reply is not a list");
+    if (error < 0)
+        return fail(why, error == -ENOENT ? -EIO : error, "cannot list workspaces: %s", why->text);
+    *array = member ? cJSON_DetachItemFromObjectCaseSensitive(reply, member) : TAKE(reply);
+    return 0;
+}
+
 int list_volumes(const struct docker *docker, const char *key, const char *value, cJSON **volumes,
                  struct cause *why)
 {
     autofree char *query = filters(docker, key, value);
-    autojson cJSON *reply = NULL;
-    int error = http_call(docker->http, "GET", NULL, &reply, why, "/volumes?filters=%s", query);
-    if (error == 0 && !json_get(reply, "Volumes"))
-        error = fail(why, -EPROTO, "the reply is not a list");
-    if (error < 0)
-        return fail(why, error == -ENOENT ? -EIO : error, "cannot list volumes: %s", why->text);
-    *volumes = cJSON_DetachItemFromObjectCaseSensitive(reply, "Volumes");
-    return 0;
+    autofree char *path = xasprintf("/volumes?filters=%s", query);
+    return list(docker, path, "Volumes", volumes, why);
 }
 
 int list_containers(const struct docker *docker, const char *key, const char *value,
                     cJSON **containers, struct cause *why)
 {
     autofree char *query = filters(docker, key, value);
-    autojson cJSON *reply = NULL;
-    int error = http_call(docker->http, "GET", NULL, &reply, why,
-                          "/containers/json?all=1&filters=%s", query);
-    if (error == 0 && !cJSON_IsArray(reply))
-        error = fail(why, -EPROTO, "the reply is not a list");
-    if (error < 0)
-        return fail(why, error == -ENOENT ? -EIO : error, "cannot list containers: %s", why->text);
-    *containers = TAKE(reply);
+    autofree char *path = xasprintf("/containers/json?all=1&filters=%s", query);
+    return list(docker, path, NULL, containers, why);
+}
+
+/* The list lags behind starts and stops, and Docker's can keep a container that is long gone. */
+static int refresh(const struct docker *docker, const char *id, cJSON *containers,
+                   struct cause *why)
+{
+    for (cJSON *next, *container = containers->child; container; container = next) {
+        next = container->next;
+        if (!json_is(json_get(container, "Labels"), LABEL_WORKSPACE, id))
+            continue;
+        autojson cJSON *details = NULL;
+        int error = container_inspect(docker, json_text(container, "Id"), &details, why);
+        if (error == -ENOENT) {
+            cJSON_Delete(cJSON_DetachItemViaPointer(containers, container));
+        } else if (error < 0) {
+            return error;
+        } else {
+            cJSON_DeleteItemFromObjectCaseSensitive(container, "State");
+            cJSON_AddStringToObject(container, "State",
+                                    json_text(json_get(details, "State"), "Status"));
+        }
+    }
     return 0;
 }
 
-int survey_take(const struct docker *docker, const char *id, struct survey *survey,
-                struct cause *why)
+/* Surveys workspace `only`, or all. What it finds of workspace `fresh` is up to date. */
+static int take(const struct docker *docker, const char *only, const char *fresh,
+                struct survey *survey, struct cause *why)
 {
     /* Volumes go first. The other way round, a removal in between would look like a prune. */
-    autofree char *label = id ? xasprintf(LABEL_WORKSPACE "=%s", id) : NULL;
+    autofree char *label = only ? xasprintf(LABEL_WORKSPACE "=%s", only) : NULL;
     autojson cJSON *volumes = NULL;
     autojson cJSON *containers = NULL;
     int error = list_volumes(docker, "label", label, &volumes, why);
     if (error == 0)
         error = list_containers(docker, "label", label, &containers, why);
+    if (containers && fresh)
+        error = refresh(docker, fresh, containers, why);
     if (error == 0)
         survey_read(&docker->realm, volumes, containers, survey);
     return error;
 }
 
+int survey_take(const struct docker *docker, const char *id, struct survey *survey,
+                struct cause *why)
+{
+    return take(docker, id, id, survey, why);
+}
+
 int survey_one(const struct docker *docker, const char *id, struct survey *survey,
                struct holding **holding, struct cause *why)
 {
-    int error = survey_take(docker, id, survey, why);
+    int error = take(docker, id, id, survey, why);
     struct holding *found = holding_find(survey, id);
+
+    /* Without a claim, its name depends on those of the others. */
     if (found && found->generation < 0) {
         survey_clear(survey);
-        error = survey_take(docker, NULL, survey, why);
+        error = take(docker, NULL, id, survey, why);
         found = holding_find(survey, id);
     }
-    if (error < 0)
-        return error;
     if (!found)
-        return fail(why, -ENOENT, "the workspace has been destroyed");
-
-    /* The list lags behind starts and stops. */
-    struct record *record = &found->record;
-    error = container_state(docker, record->container, &record->state, why);
-    if (record->state == CONTAINER_ABSENT)
-        record->container[0] = '\0';
-    if (error == 0)
-        *holding = found;
-    return error;
+        return error < 0 ? error : fail(why, -ENOENT, "the workspace has been destroyed");
+    *holding = found;
+    return 0;
 }

@@ -50,7 +50,7 @@ void survey_read(const struct realm *realm, const cJSON *volumes, const cJSON *c
 int survey_one(const struct docker *docker, const char *id, struct survey *survey,
                struct holding **holding, struct cause *why);
 
-/* The API's arrays for the deployment, narrowed by one more filter unless `value` is NULL. */
+/* The API's arrays: the deployment's if `value` is NULL, else those that pass that filter. */
 int list_volumes(const struct docker *docker, const char *key, const char *value, cJSON **volumes,
                  struct cause *why);
 int list_containers(const struct docker *docker, const char *key, const char *value,

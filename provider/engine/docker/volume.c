@@ -21,9 +21,8 @@ int volume_read(const struct docker *docker, const char *name, cJSON **labels, s
     return 0;
 }
 
-/* Takes over `wanted`. A volume that exists keeps its labels, so `*labels` tells who came first. */
-static int create(const struct docker *docker, const char *name, cJSON *wanted, cJSON **labels,
-                  struct cause *why)
+int volume_contend(const struct docker *docker, const char *name, cJSON *wanted, cJSON **labels,
+                   struct cause *why)
 {
     autojson cJSON *body = cJSON_CreateObject();
     cJSON_AddStringToObject(body, "Name", name);
@@ -47,8 +46,8 @@ int volume_create(const struct docker *docker, const struct record *record, enum
                   struct cause *why)
 {
     autojson cJSON *labels = NULL;
-    return create(docker, volume_name(&docker->realm, record->blueprint.id, volume).text,
-                  volume_labels(docker->deployment, record), &labels, why);
+    return volume_contend(docker, volume_name(&docker->realm, record->blueprint.id, volume).text,
+                          volume_labels(docker->deployment, record), &labels, why);
 }
 
 int volume_remove(const struct docker *docker, const char *name, struct cause *why)
@@ -66,16 +65,17 @@ int volume_remove(const struct docker *docker, const char *name, struct cause *w
     return fail(why, error, "cannot remove volume %s: %s", name, why->text);
 }
 
-/* ---- Claims ---- */
-
-int claim_release(const struct docker *docker, const char *name, const char *id, struct cause *why)
+int volume_release(const struct docker *docker, const char *name, const char *label,
+                   const char *value, struct cause *why)
 {
     autojson cJSON *labels = NULL;
     int error = volume_read(docker, name, &labels, why);
     if (error < 0)
         return error == -ENOENT ? 0 : error;
-    return json_is(labels, LABEL_WORKSPACE, id) ? volume_remove(docker, name, why) : 0;
+    return json_is(labels, label, value) ? volume_remove(docker, name, why) : 0;
 }
+
+/* ---- Claims ---- */
 
 /* -EEXIST if workspace `id` goes by `name` now, and did not merely do so once. */
 static int check_not_called(const struct docker *docker, const char *id, const char *name,
@@ -120,7 +120,7 @@ static int try_claim(const struct docker *docker, const struct record *record, i
     cJSON_AddStringToObject(wanted, LABEL_GENERATION, number);
 
     autojson cJSON *labels = NULL;
-    int error = create(docker, claim.text, wanted, &labels, why);
+    int error = volume_contend(docker, claim.text, wanted, &labels, why);
     if (error < 0)
         return error;
 
@@ -136,7 +136,7 @@ static int try_claim(const struct docker *docker, const struct record *record, i
     else if (strtoll(json_text(labels, LABEL_GENERATION), NULL, 10) >= generation)
         return 0;
     if (error == 0)
-        error = claim_release(docker, claim.text, holder, why);
+        error = volume_release(docker, claim.text, LABEL_WORKSPACE, holder, why);
     return error < 0 ? error : -EAGAIN;
 }
 

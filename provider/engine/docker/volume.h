@@ -13,9 +13,17 @@ int volume_remove(const struct docker *docker, const char *name, struct cause *w
 /* The labels of the volume `name`, for the caller to free; or -ENOENT. */
 int volume_read(const struct docker *docker, const char *name, cJSON **labels, struct cause *why);
 
+/*
+ * Creates the volume `name` with the labels `wanted`, which it takes over. A volume that exists
+ * keeps its own, so `*labels`, for the caller to free, tells who came first.
+ */
+int volume_contend(const struct docker *docker, const char *name, cJSON *wanted, cJSON **labels,
+                   struct cause *why);
+
+/* Removes the volume `name` if it still has that label. */
+int volume_release(const struct docker *docker, const char *name, const char *label,
+                   const char *value, struct cause *why);
+
 /* Gives the workspace the name in its record, unless another has it: then -EEXIST. */
 int claim_take(const struct docker *docker, const struct record *record, int64_t generation,
                struct cause *why);
-
-/* Removes the claim volume `name` if it is still workspace `id`'s. */
-int claim_release(const struct docker *docker, const char *name, const char *id, struct cause *why);

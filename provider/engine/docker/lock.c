@@ -1,0 +1,78 @@
+#include "provider/engine/docker/lock.h"
+
+#include "provider/engine/docker/labels.h"
+#include "provider/engine/docker/volume.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+/* A turn takes milliseconds. Whoever holds the lock for this long is taken to have crashed. */
+#define TURN_LIMIT (10 * SECOND)
+
+enum {
+    RETRY_PAUSE = 20,
+    REFUSALS_MAX = 10,
+};
+
+/* Who was last seen to hold the lock, and since when by this machine's clock. */
+struct rival {
+    char holder[sizeof((struct lock){0}.holder)];
+    msec_t since;
+};
+
+/* -EAGAIN while another holds it. */
+static int try_lock(const struct docker *docker, const struct lock *lock, struct rival *rival,
+                    struct cause *why)
+{
+    cJSON *wanted = deployment_labels(docker->deployment);
+    cJSON_AddStringToObject(wanted, LABEL_HOLDER, lock->holder);
+    autojson cJSON *labels = NULL;
+    int error = volume_contend(docker, lock->name.text, wanted, &labels, why);
+    if (error < 0 || json_is(labels, LABEL_HOLDER, lock->holder))
+        return error;
+
+    if (!json_is(labels, LABEL_HOLDER, rival->holder)) {
+        snprintf(rival->holder, sizeof rival->holder, "%s", json_text(labels, LABEL_HOLDER));
+        rival->since = clock_steady();
+    } else if (clock_steady() - rival->since > TURN_LIMIT) {
+        error = volume_release(docker, lock->name.text, LABEL_HOLDER, rival->holder, why);
+    }
+    return error < 0 ? error : -EAGAIN;
+}
+
+int lock_take(const struct docker *docker, const struct record *record, struct lock *lock,
+              struct cause *why)
+{
+    if (!record->standing.ready)
+        return 0;
+    uint64_t number;
+    if (getrandom(&number, sizeof number, 0) < 0)
+        return fail(why, -errno, "cannot get random bytes: %m");
+    snprintf(lock->holder, sizeof lock->holder, "%016" PRIx64, number);
+    lock->name = volume_name(&docker->realm, record->blueprint.id, VOLUME_LOCK);
+
+    struct rival rival = {"", clock_steady()};
+    msec_t deadline = clock_steady() + HTTP_TIME_LIMIT;
+    for (int refusals = 0; clock_steady() < deadline; poll(NULL, 0, RETRY_PAUSE)) {
+        int error = try_lock(docker, lock, &rival, why);
+        if (error == 0)
+            lock->docker = docker;
+
+        /* Podman refuses to create a volume that is just being removed. */
+        if (error != -EAGAIN && !(http_was_refused(error) && ++refusals < REFUSALS_MAX))
+            return error;
+    }
+    return fail(why, -EBUSY, "other mounts keep changing the workspace; try again");
+}
+
+void lock_release(struct lock *lock)
+{
+    /* If this fails, the next to want the lock waits out the turn. */
+    struct cause ignored;
+    if (lock->docker)
+        volume_release(lock->docker, lock->name.text, LABEL_HOLDER, lock->holder, &ignored);
+    lock->docker = NULL;
+}
