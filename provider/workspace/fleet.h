@@ -17,6 +17,7 @@ void fleet_close(struct fleet *fleet);
 void fleet_free(struct fleet *fleet);
 
 const struct settings *fleet_settings(const struct fleet *fleet);
+const char *fleet_engine_address(const struct fleet *fleet);
 
 /* These lend the workspace until the loop's next turn. NULL starts and ends an iteration. */
 struct workspace *fleet_find(struct fleet *fleet, const char *name);
@@ -24,6 +25,17 @@ struct workspace *fleet_next(struct fleet *fleet, const struct workspace *previo
 
 /* What mkdir(2) does: done once the name is held, which may be before the container is ready. */
 void fleet_make(struct fleet *fleet, const char *name, struct waiter *waiter);
+
+/*
+ * Done once the workspace is ready; a failure or a cancelled waiter leaves nothing. `words` are its
+ * settings, each ended by a NUL. fleet_ensure() also takes an existing workspace, as it is.
+ */
+void fleet_create(struct fleet *fleet, const char *name, struct bytes words, struct waiter *waiter);
+void fleet_ensure(struct fleet *fleet, const char *name, struct bytes words, struct waiter *waiter);
+
+/* These two go on past a failure, and report it at the end. `waiter` may be NULL. */
+void fleet_release(struct fleet *fleet, const char *run, struct waiter *waiter);
+void fleet_collect(struct fleet *fleet, struct waiter *waiter);
 
 /* `gone` hears of each name that stops meaning the workspace it meant, whoever caused that. */
 void fleet_observe(struct fleet *fleet, void (*gone)(void *context, const char *name),

@@ -1,1 +1,42 @@
-workspace = declare_dependency(dependencies: transport)
+# Turns a script into a C string, without its comments and indentation.
+embed = generator(
+  find_program('sed'),
+  arguments: ['-f', meson.current_source_dir() / 'scripts/embed.sed', '@INPUT@'],
+  output: '@PLAINNAME@.inc',
+  capture: true,
+)
+
+workspace = declare_dependency(
+  link_with: static_library(
+    'workspace',
+    embed.process(
+      'scripts/census.sh',
+      'scripts/checkout.sh',
+      'scripts/greet.sh',
+      'scripts/waiter.sh',
+    ),
+    'action.c',
+    'blueprint.c',
+    'checkout.c',
+    'creation.c',
+    'duties.c',
+    'fleet.c',
+    'policy.c',
+    'power.c',
+    'removal.c',
+    'repo.c',
+    'routine.c',
+    'schedule.c',
+    'setting_types.c',
+    'settings.c',
+    'standing.c',
+    'survey.c',
+    'sweep.c',
+    'use.c',
+    'waiter.c',
+    'workers.c',
+    'workspace.c',
+    dependencies: [transport, cjson, curl],
+  ),
+  dependencies: [transport, cjson],
+)

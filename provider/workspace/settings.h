@@ -1,32 +1,94 @@
 /* Every setting, declared once in a table that drives `-o`, `create`, `--help` and `.ctl`. */
 #pragma once
 
+#include "provider/base/deadline.h"
 #include "provider/engine/engine.h"
+#include "provider/workspace/repo.h"
 
 #include <cJSON.h>
 #include <stdio.h>
 
+/* The default image if the engine has it, and else the fallback. */
+#define LOCAL_IMAGE "localhost/sbxfs-dev"
+#define FALLBACK_IMAGE "buildpack-deps:trixie"
+
+enum transport_choice {
+    TRANSPORT_AUTO,
+    TRANSPORT_AGENT,
+    TRANSPORT_SHELL,
+};
+
+struct user {
+    uint32_t uid, gid;
+};
+
+/* A string that is not set is NULL. Lists hold strings that are each ended by a NUL. */
 struct settings {
     /* For one workspace. */
-    char *shell;
-    msec_t timeout;
+    char *image;
+    struct repo repo;
+    char *ref, *run;
+    struct buf env;
+    uint32_t millicpus, pids;
+    uint64_t memory, tmp_size;
+    union {
+        struct user run_as;
+        struct {
+            uint32_t run_as_uid, run_as_gid;
+        };
+    };
+    bool read_only_root;
+    struct deadline expires;
+    msec_t grace, sleep_after, timeout;
     uint64_t max_output;
-    uint32_t run_as_uid, run_as_gid;
+    char *shell;
+    char *network;
 
     /* For the mount. */
+    char *provider, *engine, *deployment;
+    enum transport_choice transport;
+    enum pull_policy pull;
+    char *cache, *git_credentials;
+    struct buf allow_image, allow_repo;
+    msec_t max_lifetime;
+    bool locked;
     uint32_t uid, gid; /* whom the workspace's user appears as; by default, who mounted */
     bool trust, allow_other, ro;
 };
 
 /* Fills in the defaults. */
 void settings_init(struct settings *settings);
+void settings_copy(struct settings *copy, const struct settings *settings);
 void settings_clear(struct settings *settings);
 
-/* Applies the argument of one `-o`: settings separated by commas. */
+/* Applies the argument of one `-o`: settings separated by commas. "\," is a comma in a value. */
 int settings_apply_options(struct settings *settings, const char *options, struct cause *why);
+
+/*
+ * Applies the settings of a `create` line, each ended by a NUL, to a copy of the mount's, and
+ * checks the result. -EPERM for what the mount does not allow.
+ */
+int settings_apply_request(struct settings *settings, struct bytes words, struct cause *why);
 
 /* Checks the settings against one another, once all are applied. */
 int settings_check(const struct settings *settings, struct cause *why);
 
+/* Takes a value as the setting of that name does. */
+int settings_parse_sleep_after(const char *text, msec_t *duration, struct cause *why);
+
+/* The first deadline of a workspace that is created at `now`. */
+int settings_deadline(const struct settings *settings, msec_t now, msec_t *deadline,
+                      struct cause *why);
+
+/* The settings that a workspace keeps for life and that a blueprint has no member for. */
+void settings_to_notes(const struct settings *settings, cJSON *notes);
+void settings_from_notes(struct settings *settings, const cJSON *notes);
+
+/* All of them, but of `env` only the names, and no credentials. The caller frees the result. */
+cJSON *settings_to_json(const struct settings *settings);
+
 /* The part of `--help` that lists them. */
 void settings_print_help(FILE *out);
+
+/* Whether `text` is 1 to `max` of A-Z a-z 0-9 _ . - and starts with a letter or digit. */
+int check_name(const char *text, size_t max, struct cause *why);

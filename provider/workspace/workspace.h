@@ -56,8 +56,31 @@ struct transport *workspace_transport(struct workspace *workspace);
 /* The variables set through `env`, as `request.env` takes them. Valid until they change. */
 struct bytes workspace_env(const struct workspace *workspace);
 
+/* Applies the lines of a .env file to them: all, or on failure none. */
+int workspace_apply_env(struct workspace *workspace, const char *text, struct cause *why);
+
+/* The rest of what is known of it, valid until the loop's next turn. Strings may be NULL. */
+struct workspace_facts {
+    const struct record *record;
+    const char *transport; /* the one that this mount used last */
+    const char *progress, *error;
+    bool busy; /* as of the last census, which follows each use within a moment */
+};
+struct workspace_facts workspace_facts(const struct workspace *workspace);
+
+/* Actions on one workspace are carried out in order, and wait for its creation. */
+void workspace_start(struct workspace *workspace, struct waiter *waiter);
+void workspace_stop(struct workspace *workspace, struct waiter *waiter);
+void workspace_restart(struct workspace *workspace, struct waiter *waiter);
+void workspace_set_deadline(struct workspace *workspace, struct deadline deadline,
+                            struct waiter *waiter);
+void workspace_set_sleep_after(struct workspace *workspace, msec_t duration, struct waiter *waiter);
+
+/* This one goes first, and cuts short whatever is under way. `waiter` may be NULL. */
+void workspace_destroy(struct workspace *workspace, struct waiter *waiter);
+
 /* What rmdir(2) does: destroys it if it is empty or has failed, else ENOTEMPTY. */
 void workspace_remove_if_empty(struct workspace *workspace, struct waiter *waiter);
 
-/* EINVAL for a bad name, EEXIST for one that is taken. */
+/* EINVAL for a bad name, EEXIST for one that is taken, EBUSY if its turn does not come soon. */
 void workspace_rename(struct workspace *workspace, const char *name, struct waiter *waiter);

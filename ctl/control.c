@@ -1,0 +1,133 @@
+/* .ctl: the mount's settings to read, and lines of create, ensure, release and gc to write. */
+#include "ctl/value.h"
+#include "provider/base/alloc.h"
+#include "provider/base/typed.h"
+#include "provider/base/words.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+enum {
+    LINES_MAX = 1000, /* in one write */
+};
+
+struct verb {
+    const char *word;
+    int min_words, max_words; /* after the verb */
+    const char *usage;
+    void (*act)(struct fleet *fleet, const char *first, struct bytes rest, struct waiter *waiter);
+};
+
+static void release(struct fleet *fleet, const char *run, UNUSED struct bytes rest,
+                    struct waiter *waiter)
+{
+    fleet_release(fleet, run, waiter);
+}
+
+static void collect(struct fleet *fleet, UNUSED const char *first, UNUSED struct bytes rest,
+                    struct waiter *waiter)
+{
+    fleet_collect(fleet, waiter);
+}
+
+static const struct verb verbs[] = {
+    {"create", 1, INT_MAX, "create NAME [SETTING=VALUE]...", fleet_create},
+    {"ensure", 1, INT_MAX, "ensure NAME [SETTING=VALUE]...", fleet_ensure},
+    {"release", 1, 1, "release RUN", release},
+    {"gc", 0, 0, "gc", collect},
+};
+
+/* Returns 1 with the words that follow the verb, 0 at the end of the text, or an error. */
+static int take_line(const char **text, const struct verb **verb, struct buf *words,
+                     struct cause *why)
+{
+    int count = words_take_line(text, words, why);
+    if (count <= 0)
+        return count;
+    for (*verb = verbs; *verb < verbs + COUNT_OF(verbs); ++*verb) {
+        if (strcasecmp(words->data, (*verb)->word) != 0)
+            continue;
+        buf_consume(words, strlen(words->data) + 1);
+        if (count - 1 < (*verb)->min_words || count - 1 > (*verb)->max_words)
+            return fail(why, -EINVAL, "write it as `%s`", (*verb)->usage);
+        return 1;
+    }
+    return fail(why, -EINVAL, "\"%.*s\" is not a verb; write create, ensure, release or gc",
+                ctl_first_word_size(words->data), words->data);
+}
+
+static int check_lines(const char *text, struct cause *why)
+{
+    for (int lines = 0; lines <= LINES_MAX; lines++) {
+        const struct verb *verb;
+        autobuf struct buf words = {0};
+        int taken = take_line(&text, &verb, &words, why);
+        if (taken <= 0)
+            return taken;
+    }
+    return fail(why, -E2BIG, "one write may hold %d lines at most", LINES_MAX);
+}
+
+/* The lines of one write, which are carried out in turn until one fails. */
+struct batch {
+    struct fleet *fleet;
+    struct ctl_request *request;
+    struct waiter step;
+    char *text;
+    const char *rest;
+};
+
+static void take_step(struct waiter *step, int error)
+{
+    struct batch *batch = CONTAINER_OF(step, struct batch, step);
+    const struct verb *verb;
+    autobuf struct buf words = {0};
+    struct cause why;
+    if (error || take_line(&batch->rest, &verb, &words, &why) <= 0) {
+        ctl_end(batch->request, error);
+        free(batch->text);
+        free(batch);
+        return;
+    }
+
+    const char *first = words_next(buf_bytes(&words), NULL);
+    size_t skipped = first ? strlen(first) + 1 : 0;
+    verb->act(batch->fleet, first, (struct bytes){words.data + skipped, words.size - skipped},
+              step);
+}
+
+static void on_interrupt(struct ctl_request *request)
+{
+    struct batch *batch = request->state;
+    batch->rest = "";
+    waiter_cancel(&batch->step);
+}
+
+static void store(const struct ctl_place *place, char *text, struct ctl_request *request)
+{
+    struct cause why;
+    text = typed_normalize(text);
+    int error = check_lines(text, &why);
+    if (error) {
+        ctl_refuse(place, request, fail(&why, error, ".ctl: %s", why.text), &why);
+        return;
+    }
+
+    struct batch *batch = NEW(struct batch);
+    *batch = (struct batch){place->fleet, request, {.done = take_step}, .text = xstrdup(text)};
+    batch->rest = batch->text;
+    request->state = batch;
+    request->interrupted = on_interrupt;
+    take_step(&batch->step, 0);
+}
+
+static void show(const struct ctl_place *place, struct buf *out)
+{
+    cJSON *settings = settings_to_json(fleet_settings(place->fleet));
+    cJSON_ReplaceItemInObjectCaseSensitive(settings, "engine",
+                                           cJSON_CreateString(fleet_engine_address(place->fleet)));
+    ctl_show_json(settings, out);
+}
+
+const struct ctl_file ctl_control_file = {.name = ".ctl", .show = show, .store = store};

@@ -1,0 +1,25 @@
+/* env: variables for later commands. Their values can be written and never read. */
+#include "ctl/ctl.h"
+#include "provider/base/typed.h"
+#include "provider/base/words.h"
+
+#include <string.h>
+
+static void show(const struct ctl_place *place, struct buf *out)
+{
+    struct bytes env = workspace_env(place->workspace);
+    for (const char *entry = NULL; (entry = words_next(env, entry));)
+        buf_printf(out, "%.*s\n", (int)strcspn(entry, "="), entry);
+}
+
+static void store(const struct ctl_place *place, char *text, struct ctl_request *request)
+{
+    struct cause why;
+    int error = workspace_apply_env(place->workspace, typed_normalize(text), &why);
+    if (error)
+        ctl_refuse(place, request, fail(&why, error, "env: %s", why.text), &why);
+    else
+        ctl_end(request, 0);
+}
+
+const struct ctl_file ctl_env_file = {.name = "env", .show = show, .store = store};

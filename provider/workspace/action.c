@@ -1,0 +1,247 @@
+#include "provider/workspace/action.h"
+
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+
+#include <errno.h>
+#include <string.h>
+#include <utlist.h>
+
+#define CLEAN_UP_PATIENCE (3 * SECOND) /* how long an interrupted caller waits for the undoing */
+
+static bool has(const struct action *action, enum action_trait trait)
+{
+    return action->type->traits & trait;
+}
+
+static void conclude(struct action *action, int error)
+{
+    struct workspace *workspace = action->workspace;
+    if (action->type->end)
+        action->type->end(action, error);
+    if (action->vanished)
+        workspace_forget(workspace);
+    if (error == -ENOENT && workspace->gone && has(action, ACTION_FINAL))
+        error = 0;
+
+    waiter_end(&action->waiter, error);
+    record_clear(&action->record);
+    free(action);
+    workspace_advance(workspace);
+    workspace_unref(workspace);
+}
+
+/* ---- Waiting ---- */
+
+static void on_cancel(struct waiter *waiter)
+{
+    struct action *action = waiter->action;
+    if (has(action, ACTION_UNDOES)) {
+        action->interrupted = true;
+        action->patience = clock_steady() + CLEAN_UP_PATIENCE;
+        action_abort(action);
+        workspace_advance(action->workspace);
+    } else if (action == action->workspace->current || has(action, ACTION_FINAL)) {
+        waiter_end(&action->waiter, -EINTR);
+    } else {
+        action_drop(action, -EINTR, NULL);
+    }
+}
+
+struct action *action_new(struct workspace *workspace, const struct action_type *type,
+                          struct waiter *waiter)
+{
+    struct action *action = NEW(struct action);
+    action->type = type;
+    action->workspace = workspace_ref(workspace);
+    action->patience = NEVER;
+    action->waiter = waiter;
+    if (waiter) {
+        waiter->cancel = on_cancel;
+        waiter->action = action;
+    }
+    return action;
+}
+
+void action_submit(struct action *action)
+{
+    struct workspace *workspace = action->workspace;
+    DL_APPEND(workspace->queue, action);
+    if (workspace->gone)
+        action_drop(action, -ENOENT, "it has been destroyed");
+    else if (workspace->fleet->closing && !has(action, ACTION_FINAL))
+        action_drop(action, -ESHUTDOWN, NULL);
+    else
+        workspace_advance(workspace);
+}
+
+bool action_is_queued(const struct workspace *workspace, const struct action_type *type)
+{
+    const struct action *action;
+    LL_SEARCH_SCALAR(workspace->queue, action, type, type);
+    return action != NULL;
+}
+
+void action_drop(struct action *action, int error, const char *cause)
+{
+    DL_DELETE(action->workspace->queue, action);
+    if (cause && action->waiter && !has(action, ACTION_FINAL))
+        log_line(action->workspace->name, "cannot %s: %s", action->type->verb, cause);
+    conclude(action, error);
+}
+
+void action_abort(struct action *action)
+{
+    action->oversight.cancelled = true;
+    transport_detach(action->workspace->transport);
+}
+
+void actions_cut_short(struct workspace *workspace, int error, const char *cause)
+{
+    /* Those who hear of it may change the queue, and must not find these still waiting there. */
+    struct action *dropped = NULL;
+    struct action *action;
+    struct action *next;
+    DL_FOREACH_SAFE(workspace->queue, action, next) {
+        if (!has(action, ACTION_FINAL)) {
+            DL_DELETE(workspace->queue, action);
+            DL_APPEND(dropped, action);
+            waiter_keep(&action->waiter, action->waiter);
+        }
+    }
+    if (workspace->current && !has(workspace->current, ACTION_FINAL))
+        action_abort(workspace->current);
+
+    DL_FOREACH_SAFE(dropped, action, next) {
+        if (cause && action->waiter)
+            log_line(workspace->name, "cannot %s: %s", action->type->verb, cause);
+        conclude(action, error);
+    }
+}
+
+/* ---- Running ---- */
+
+static int run(void *context)
+{
+    struct action *action = context;
+    return action->type->run(action);
+}
+
+static int refuse(UNUSED void *context)
+{
+    return -EIO;
+}
+
+static int skip(UNUSED void *context)
+{
+    return 0;
+}
+
+static void report(struct action *action)
+{
+    struct workspace *workspace = action->workspace;
+    autofree char *line = xasprintf("cannot %s: %s", action->type->verb, action->why.text);
+    if (has(action, ACTION_CHORE))
+        vigil_note_failure(&workspace->vigil, clock_steady());
+
+    /* A file operation's refusal comes by the dozen from one `ls` or editor. */
+    if (action->waiter)
+        log_line(workspace->name, "%s", line);
+    else if (!action->vanished)
+        workspace_complain(workspace, has(action, ACTION_CHORE) ? HOUR : SECOND, line);
+}
+
+static void on_worker_done(void *context, int error)
+{
+    struct action *action = context;
+    action->workspace->current = NULL;
+    if (error && action->oversight.cancelled) {
+        error = fail(&action->why, -ECANCELED, "it was interrupted, destroyed or unmounted");
+    }
+    if (error == -EAGAIN && !*action->why.text)
+        fail(&action->why, error, "this machine has no thread to spare; try again");
+
+    bool is_news = action->waiter || error != -ECANCELED || has(action, ACTION_UNDOES);
+    if (error && is_news && !(action->vanished && has(action, ACTION_FINAL)))
+        report(action);
+    conclude(action, error == -ECANCELED && action->interrupted ? -EINTR : error);
+}
+
+void action_start(struct action *action)
+{
+    struct workspace *workspace = action->workspace;
+    workspace->current = action;
+    action->patience = NEVER;
+    action->engine = workspace->fleet->engine;
+    action->settings = &workspace->settings;
+    record_copy(&action->record, &workspace->record);
+
+    int (*work)(void *context) = run;
+    if (workspace->error && !has(action, ACTION_ANYTIME)) {
+        fail(&action->why, -EIO, "it has failed; remove it with `echo destroy > %s/status`: %s",
+             workspace->name, workspace->error);
+        work = refuse;
+    } else if (action->type->begin && !action->type->begin(action)) {
+        work = skip;
+    }
+    workers_start(workspace->fleet->workers, work, on_worker_done, action);
+}
+
+/* ---- On the worker ---- */
+
+void action_visit(struct action *action, void (*function)(void *action))
+{
+    workers_call(action->workspace->fleet->workers, function, action);
+}
+
+static void learn(void *context)
+{
+    struct action *action = context;
+    workspace_learn(action->workspace, &action->record);
+}
+
+void action_publish(struct action *action)
+{
+    action_visit(action, learn);
+}
+
+int action_inspect(struct action *action)
+{
+    struct record fresh = {0};
+    int error =
+        action->engine->ops->inspect(action->engine, action->workspace->id, &fresh, &action->why);
+    action->vanished = error == -ENOENT;
+    if (error)
+        return error;
+    record_clear(&action->record);
+    action->record = fresh;
+    action_publish(action);
+    return 0;
+}
+
+int action_update(struct action *action, const struct standing *standing)
+{
+    int error =
+        action->engine->ops->update(action->engine, &action->record, standing, &action->why);
+    if (!error)
+        action_publish(action);
+    return error;
+}
+
+static void detach(void *context)
+{
+    struct action *action = context;
+    transport_detach(action->workspace->transport);
+}
+
+void action_detach(struct action *action)
+{
+    action_visit(action, detach);
+}
+
+int action_pause(struct action *action, msec_t duration)
+{
+    if (worker_pause(&action->oversight.cancelled, duration))
+        return 0;
+    return fail(&action->why, -ECANCELED, "interrupted");
+}

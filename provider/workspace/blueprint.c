@@ -1,0 +1,128 @@
+#include "provider/workspace/blueprint.h"
+
+#include "provider/base/alloc.h"
+#include "provider/base/layout.h"
+#include "provider/workspace/policy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <uv.h>
+
+DEFINE_CLEANUP(cJSON, cJSON_Delete)
+
+static const char *const environment[] = {
+    "HOME=" HOME_DIR,
+    "CI=true",
+    "GIT_TERMINAL_PROMPT=0",
+    "GIT_CONFIG_COUNT=1",
+    "GIT_CONFIG_KEY_0=safe.directory",
+    "GIT_CONFIG_VALUE_0=" WORKSPACE_DIR,
+    "XDG_CACHE_HOME=" CACHE_DIR,
+    "npm_config_cache=" CACHE_DIR "/npm",
+    "PIP_CACHE_DIR=" CACHE_DIR "/pip",
+    "GOMODCACHE=" CACHE_DIR "/go-mod",
+    "GOCACHE=" CACHE_DIR "/go-build",
+    "COMPOSER_CACHE_DIR=" CACHE_DIR "/composer",
+};
+
+/* ---- The creator ---- */
+
+/* Names this boot's pid namespace, within which a pid means one process. NULL if it is unknown. */
+static char *pid_realm(void)
+{
+    char boot[37] = "";
+    struct stat namespace;
+    autoclose int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, boot, sizeof boot - 1) <= 0 || stat("/proc/self/ns/pid", &namespace) < 0)
+        return NULL;
+    return xasprintf("%s/%ju", boot, (uintmax_t) namespace.st_ino);
+}
+
+bool blueprint_has_creator(const struct blueprint *blueprint)
+{
+    if (clock_wall() - blueprint->created > CREATION_LIMIT)
+        return false;
+
+    CLEANUP(cJSON_Deletep) cJSON *notes = cJSON_Parse(blueprint->notes);
+    const char *realm = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(notes, "realm"));
+    const cJSON *pid = cJSON_GetObjectItemCaseSensitive(notes, "pid");
+    autofree char *here = pid_realm();
+    if (!realm || !here || strcmp(realm, here) != 0 || !cJSON_IsNumber(pid) || pid->valueint <= 0)
+        return true;
+    return pid->valueint != getpid() && (kill(pid->valueint, 0) == 0 || errno != ESRCH);
+}
+
+/* ---- Settings ---- */
+
+static char *write_notes(const struct settings *settings)
+{
+    CLEANUP(cJSON_Deletep) cJSON *notes = cJSON_CreateObject();
+    autofree char *realm = pid_realm();
+    settings_to_notes(settings, notes);
+    cJSON_AddStringToObject(notes, "realm", realm ? realm : "");
+    cJSON_AddNumberToObject(notes, "pid", getpid());
+    return cJSON_PrintUnformatted(notes);
+}
+
+void blueprint_from_settings(struct blueprint *blueprint, const struct settings *settings,
+                             msec_t now)
+{
+    *blueprint = (struct blueprint){
+        .created = now,
+        .image = xstrdup(settings->image ? settings->image : LOCAL_IMAGE),
+        .run = xstrdup(settings->run),
+        .repo = xstrdup(settings->repo.shown),
+        .repo_key = xstrdup(settings->repo.key),
+        .ref = xstrdup(settings->ref),
+        .millicpus = settings->millicpus,
+        .pids = settings->pids,
+        .memory = settings->memory,
+        .tmp_size = settings->tmp_size,
+        .uid = settings->run_as.uid,
+        .gid = settings->run_as.gid,
+        .read_only_root = settings->read_only_root,
+        .network = xstrdup(settings->network),
+        .cache = xstrdup(settings->cache),
+        .env = xcalloc(COUNT_OF(environment) + 1, sizeof(char *)),
+        .notes = write_notes(settings),
+    };
+    for (size_t i = 0; i < COUNT_OF(environment); i++)
+        blueprint->env[i] = xstrdup(environment[i]);
+
+    uint64_t id;
+    if (uv_random(NULL, NULL, &id, sizeof id, 0, NULL) < 0)
+        abort();
+    snprintf(blueprint->id, sizeof blueprint->id, "%016" PRIx64, id);
+}
+
+static void replace(char **text, const char *replacement)
+{
+    free(*text);
+    *text = xstrdup(replacement);
+}
+
+void blueprint_to_settings(const struct blueprint *blueprint, struct settings *settings)
+{
+    struct cause ignored;
+    repo_clear(&settings->repo);
+    if (blueprint->repo)
+        repo_parse(&settings->repo, blueprint->repo, &ignored);
+    replace(&settings->image, blueprint->image);
+    replace(&settings->run, blueprint->run);
+    replace(&settings->ref, blueprint->ref);
+    replace(&settings->network, blueprint->network);
+    replace(&settings->cache, blueprint->cache);
+    settings->millicpus = blueprint->millicpus;
+    settings->pids = blueprint->pids;
+    settings->memory = blueprint->memory;
+    settings->tmp_size = blueprint->tmp_size;
+    settings->run_as = (struct user){blueprint->uid, blueprint->gid};
+    settings->read_only_root = blueprint->read_only_root;
+
+    CLEANUP(cJSON_Deletep) cJSON *notes = cJSON_Parse(blueprint->notes);
+    settings_from_notes(settings, notes);
+}

@@ -1,0 +1,259 @@
+/* Making workspaces: mkdir, create and ensure. */
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+#include "provider/workspace/blueprint.h"
+#include "provider/workspace/checkout.h"
+#include "provider/workspace/power.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    ENSURE_ATTEMPTS = 100, /* each needs another caller to have taken the name and lost it again */
+};
+
+/* ---- The action ---- */
+
+static int choose_image(struct action *action)
+{
+    struct engine *engine = action->engine;
+    if (action->settings->image)
+        return 0;
+    int error =
+        engine->ops->pull(engine, LOCAL_IMAGE, PULL_NEVER, &action->oversight, &action->why);
+    if (error != -ENOENT)
+        return error;
+    free(action->record.blueprint.image);
+    action->record.blueprint.image = xstrdup(FALLBACK_IMAGE);
+    return 0;
+}
+
+static void on_claimed(void *context)
+{
+    struct action *action = context;
+    workspace_learn(action->workspace, &action->record);
+    if (action->argument.early && !action->oversight.cancelled)
+        waiter_end(&action->waiter, 0);
+}
+
+static int claim(struct action *action)
+{
+    int error = choose_image(action);
+    if (!error)
+        error = action->engine->ops->claim(action->engine, &action->record, &action->why);
+    if (!error)
+        action_visit(action, on_claimed);
+
+    /* `mkdir -p` and `ensure` look for the holder next. */
+    struct cause ignored;
+    if (error == -EEXIST)
+        fleet_survey(action->workspace->fleet, &ignored);
+    return error;
+}
+
+static int build(struct action *action)
+{
+    int error = power_build(action, action->settings->pull);
+    if (error)
+        return error;
+    report_progress(action, "starting the container");
+    error = power_up(action);
+
+    struct standing standing = action->record.standing;
+    standing.ready = true;
+    if (!error && action->settings->repo.url)
+        error = checkout(action, &standing);
+    if (!error)
+        error = action_update(action, &standing);
+
+    /* Until now the container was told to stay up, so that its creation could finish. */
+    if (!error && standing.deadline < action->record.blueprint.created + CREATION_LIMIT &&
+        standing.deadline > clock_wall())
+        error = power_renew(action);
+    return error ? error : action_pause(action, 0);
+}
+
+static void on_undone(void *context)
+{
+    struct workspace *workspace = ((struct action *)context)->workspace;
+    workspace->hollow = true;
+    workspace->record.state = CONTAINER_ABSENT;
+    workspace->record.container[0] = '\0';
+}
+
+static void undo(struct action *action)
+{
+    struct cause why;
+    action_detach(action);
+    if (action->engine->ops->remove(action->engine, &action->record, &why) == 0)
+        action_visit(action, on_undone);
+    else
+        log_line(action->record.standing.name,
+                 "the collector will remove what was made of it, which failed now: %s", why.text);
+}
+
+static int create(struct action *action)
+{
+    int error = claim(action);
+    if (error)
+        return error;
+    error = build(action);
+    if (error)
+        undo(action);
+    return error;
+}
+
+static void end_creation(struct action *action, int error)
+{
+    struct workspace *workspace = action->workspace;
+    free(TAKE(workspace->progress));
+    workspace->making = false;
+    if (!error) {
+        if (workspace_status(workspace) == WORKSPACE_RUNNING && workspace_is_attached(workspace))
+            transport_admit(workspace->transport);
+        return;
+    }
+    workspace_set_error(workspace, action->why.text);
+    workspace->record.standing.ready = false;
+
+    /* Only mkdir's caller has gone away without hearing of the failure. */
+    bool unheard = action->argument.early && !action->waiter && workspace->listed;
+    action->vanished = !unheard && (workspace->hollow || !workspace->listed);
+}
+
+static void start_creation(struct fleet *fleet, const char *name, const struct settings *settings,
+                           bool early, struct waiter *waiter)
+{
+    struct cause why;
+    struct record record = {.standing.sleep_after = settings->sleep_after};
+    msec_t now = clock_wall();
+    const struct workspace *holder = fleet_find(fleet, name);
+    int error = settings_deadline(settings, now, &record.standing.deadline, &why);
+    if (!error && fleet->closing)
+        error = fail(&why, -ESHUTDOWN, "the mount is ending");
+    if (!error && holder && holder->hollow)
+        error = fail(&why, -EEXIST, "a failed workspace has that name; remove it with rmdir");
+    if (error) {
+        fail(&why, error, "cannot create it: %s", why.text);
+        waiter_refuse(waiter, name, error, &why);
+        return;
+    }
+    snprintf(record.standing.name, sizeof record.standing.name, "%s", name);
+    blueprint_from_settings(&record.blueprint, settings, now);
+
+    /* It is listed once the engine, which decides every race, has given it the name. */
+    struct workspace *workspace = workspace_new(fleet, record.blueprint.id);
+    memcpy(workspace->name, record.standing.name, sizeof workspace->name);
+    workspace->record = record;
+    settings_copy(&workspace->settings, settings);
+    buf_append(&workspace->env, settings->env.data, settings->env.size);
+    workspace->described = true;
+    workspace->making = true;
+
+    static const struct action_type type = {"create it", ACTION_ANYTIME | ACTION_UNDOES,
+                                            .run = create, .end = end_creation};
+    struct action *action = action_new(workspace, &type, waiter);
+    action->argument.early = early;
+    action_submit(action);
+}
+
+/* ---- Requests ---- */
+
+static bool accept_name(const char *name, struct waiter *waiter)
+{
+    struct cause why;
+    int error = check_name(name, WORKSPACE_NAME_MAX, &why);
+    if (error)
+        waiter_refuse(waiter, NULL, error, &why);
+    return !error;
+}
+
+/* Fills in `settings` either way. */
+static bool accept_request(const struct fleet *fleet, const char *name, struct bytes words,
+                           struct settings *settings, struct waiter *waiter)
+{
+    struct cause why;
+    settings_copy(settings, fleet->settings);
+    if (!accept_name(name, waiter))
+        return false;
+    int error = settings_apply_request(settings, words, &why);
+    if (error) {
+        fail(&why, error, "cannot create it: %s", why.text);
+        waiter_refuse(waiter, name, error, &why);
+    }
+    return !error;
+}
+
+void fleet_make(struct fleet *fleet, const char *name, struct waiter *waiter)
+{
+    if (accept_name(name, waiter))
+        start_creation(fleet, name, fleet->settings, true, waiter);
+}
+
+void fleet_create(struct fleet *fleet, const char *name, struct bytes words, struct waiter *waiter)
+{
+    CLEANUP(settings_clear) struct settings settings = {0};
+    if (accept_request(fleet, name, words, &settings, waiter))
+        start_creation(fleet, name, &settings, false, waiter);
+}
+
+/* One caller of fleet_ensure(), who by turns tries to take the workspace and to create it. */
+struct assurance {
+    struct fleet *fleet;
+    char *name;
+    struct settings settings;
+    struct waiter *caller;
+    struct waiter step;
+    int retry_on; /* the error by which the step says that the other kind is due */
+    int attempts;
+};
+
+static void take_step(struct assurance *assurance)
+{
+    struct workspace *workspace = fleet_find(assurance->fleet, assurance->name);
+    assurance->retry_on = workspace ? -ENOENT : -EEXIST;
+    if (workspace)
+        workspace_await(workspace, &assurance->step);
+    else
+        start_creation(assurance->fleet, assurance->name, &assurance->settings, false,
+                       &assurance->step);
+}
+
+static void free_assurance(struct assurance *assurance)
+{
+    settings_clear(&assurance->settings);
+    free(assurance->name);
+    free(assurance);
+}
+
+static void on_step_done(struct waiter *step, int error)
+{
+    struct assurance *assurance = CONTAINER_OF(step, struct assurance, step);
+    if (error == assurance->retry_on && ++assurance->attempts < ENSURE_ATTEMPTS) {
+        take_step(assurance);
+        return;
+    }
+    waiter_end(&assurance->caller, error);
+    free_assurance(assurance);
+}
+
+static void cancel_assurance(struct waiter *caller)
+{
+    struct assurance *assurance = caller->action;
+    assurance->attempts = ENSURE_ATTEMPTS;
+    waiter_cancel(&assurance->step);
+}
+
+void fleet_ensure(struct fleet *fleet, const char *name, struct bytes words, struct waiter *waiter)
+{
+    struct assurance *assurance = NEW(struct assurance);
+    *assurance = (struct assurance){
+        .fleet = fleet, .name = xstrdup(name), .caller = waiter, .step.done = on_step_done};
+    if (!accept_request(fleet, name, words, &assurance->settings, waiter)) {
+        free_assurance(assurance);
+        return;
+    }
+    waiter->cancel = cancel_assurance;
+    waiter->action = assurance;
+    take_step(assurance);
+}

@@ -1,0 +1,275 @@
+#include "provider/workspace/power.h"
+
+#include "provider/base/alloc.h"
+#include "provider/base/layout.h"
+#include "provider/base/log.h"
+#include "provider/transport/backend.h"
+#include "provider/workspace/routine.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define START_BUDGET (2 * MINUTE)
+#define GREETING_LIMIT (5 * MINUTE) /* it waits for /tmp to be restored */
+
+enum {
+    START_ATTEMPTS = 4, /* for failures other than slowness */
+    GREET_LACKING = 3,
+};
+
+/* ---- Building ---- */
+
+struct report {
+    struct workspace *workspace;
+    const char *text;
+};
+
+static void show_progress(void *context)
+{
+    const struct report *report = context;
+    free(report->workspace->progress);
+    report->workspace->progress = xstrdup(report->text);
+}
+
+void report_progress(struct action *action, const char *text)
+{
+    struct report report = {action->workspace, text};
+    workers_call(action->workspace->fleet->workers, show_progress, &report);
+}
+
+static void on_pull_progress(struct oversight *oversight, const char *text)
+{
+    report_progress(CONTAINER_OF(oversight, struct action, oversight), text);
+}
+
+int power_build(struct action *action, enum pull_policy policy)
+{
+    struct engine *engine = action->engine;
+    const char *image = action->record.blueprint.image;
+    action->oversight.progress = on_pull_progress;
+    if (strcmp(image, LOCAL_IMAGE) == 0)
+        policy = PULL_NEVER;
+    int error = engine->ops->pull(engine, image, policy, &action->oversight, &action->why);
+    report_progress(action, NULL);
+    if (!error)
+        error = action_pause(action, 0);
+    if (error)
+        return error;
+
+    autofree char *patience = xasprintf("%" PRId64, UNREACHED_LIMIT / SECOND);
+    const char *const command[] = {"sh", "-c", script_waiter, "sbxfs", PRIVATE_DIR, patience, NULL};
+    error = engine->ops->create(engine, &action->record, command, &action->why);
+    if (!error)
+        action_publish(action);
+    return error;
+}
+
+int power_rebuild(struct action *action)
+{
+    if (action->record.state != CONTAINER_ABSENT)
+        return 0;
+    log_line(action->record.standing.name,
+             "its container was removed; making a new one around its volumes");
+    return power_build(action, action->settings->pull == PULL_NEVER ? PULL_NEVER : PULL_MISSING);
+}
+
+/* ---- Greeting ---- */
+
+static void note_renewal(void *context)
+{
+    struct action *action = context;
+    vigil_note_renewal(&action->workspace->vigil, clock_steady());
+}
+
+/* Returns 0, a negative errno, or a positive number if only the copy could not be written. */
+static int greet(struct action *action)
+{
+    const struct record *record = &action->record;
+    msec_t stop = policy_stop_time(record->standing.deadline, clock_wall());
+    if (!record->standing.ready)
+        stop = MAX(stop, record->blueprint.created + CREATION_LIMIT);
+    autofree char *seconds = xasprintf("%" PRId64, stop / SECOND);
+
+    /* Only a new container is probed: later the user may have to get in and repair it. */
+    autoroutine struct routine routine = {
+        script_greet, {PRIVATE_DIR, seconds}, .time_limit = GREETING_LIMIT};
+    const char *const needs[] = {"sleep", "date", action->settings->shell,
+                                 record->blueprint.repo ? "git" : NULL};
+    if (!record->standing.ready)
+        memcpy(routine.arguments + 2, needs, sizeof needs);
+
+    int error = routine_run(action, &routine);
+    if (error)
+        return error;
+    if (routine.status == GREET_LACKING)
+        return fail(&action->why, -ENOENT, "image \"%s\" lacks %s; use one that has it",
+                    record->blueprint.image, routine_last_words(&routine));
+    if (routine.status != 0)
+        return fail(&action->why, routine.status,
+                    "the container was not told when to stop itself (status %d): %s",
+                    routine.status, routine_last_words(&routine));
+    action_visit(action, note_renewal);
+    return 0;
+}
+
+int power_renew(struct action *action)
+{
+    int result = greet(action);
+    return result > 0 ? -EIO : result;
+}
+
+/* ---- Connecting ---- */
+
+struct attachment {
+    struct action *action;
+    struct backend *backend;
+};
+
+static void attach(void *context)
+{
+    struct attachment *attachment = context;
+    struct workspace *workspace = attachment->action->workspace;
+    if (attachment->action->oversight.cancelled || workspace->gone) {
+        attachment->backend->ops->destroy(attachment->backend);
+        attachment->backend = NULL;
+        return;
+    }
+    workspace->transport_name = attachment->backend->ops->name;
+    transport_detach(workspace->transport);
+    transport_attach(workspace->transport, attachment->backend);
+}
+
+static int connect_backend(struct action *action)
+{
+    enum transport_choice choice = action->settings->transport;
+    struct attachment attachment = {.action = action};
+    int error = -ENOEXEC;
+    if (choice != TRANSPORT_SHELL)
+        error = agent_connect(action->engine, &action->record, &attachment.backend, &action->why);
+    if (error == -ENOEXEC && choice == TRANSPORT_AUTO)
+        log_line(action->record.standing.name, "using the slower shell transport: %s",
+                 action->why.text);
+    if (error == -ENOEXEC && choice != TRANSPORT_AGENT)
+        error = shell_connect(action->engine, &action->record, &attachment.backend, &action->why);
+    if (error)
+        return error;
+    workers_call(action->workspace->fleet->workers, attach, &attachment);
+    return attachment.backend ? 0 : fail(&action->why, -ECANCELED, "interrupted");
+}
+
+static int start_container(struct action *action)
+{
+    if (action->record.state == CONTAINER_RUNNING)
+        return 0;
+    int error = action->engine->ops->start(action->engine, &action->record, &action->why);
+    if (error)
+        return error == -ENOENT ? -ESRCH : error;
+    action->record.state = CONTAINER_RUNNING;
+    action_publish(action);
+    return 0;
+}
+
+static int check_unexpired(struct action *action)
+{
+    const struct standing *standing = &action->record.standing;
+    if (!standing->ready || standing->deadline > clock_wall())
+        return 0;
+    return fail(&action->why, -EKEYEXPIRED,
+                "it expired at %s; revive it with `echo 1h > %s/expires`, or remove it with `echo "
+                "destroy > %s/status`",
+                format_time(standing->deadline).text, standing->name, standing->name);
+}
+
+static int try_power_up(struct action *action)
+{
+    int error = check_unexpired(action);
+    if (!error)
+        error = power_rebuild(action);
+    if (!error)
+        error = start_container(action);
+    if (!error)
+        error = connect_backend(action);
+    if (error)
+        return error;
+
+    /* With its disk full or its processes used up, the user must still get in to put that right. */
+    int result = greet(action);
+    bool tolerable = result > 0 || (result != -EIO && action->record.standing.ready);
+    if (result != 0 && tolerable)
+        log_line(action->record.standing.name, "%s", action->why.text);
+    else if (result != 0)
+        action_detach(action);
+    return tolerable ? 0 : result;
+}
+
+static bool is_worth_retrying(int error, int attempts)
+{
+    switch (-error) {
+    case ETIMEDOUT:
+    case EBUSY:
+    case EAGAIN:
+        return true;
+    case ECANCELED:
+    case ECONNREFUSED:
+    case EACCES:
+    case EINVAL:
+    case EKEYEXPIRED:
+    case ENOENT:
+    case ENOEXEC:
+        return false;
+    default:
+        return attempts < START_ATTEMPTS;
+    }
+}
+
+int power_up(struct action *action)
+{
+    msec_t give_up = clock_steady() + START_BUDGET;
+    msec_t pause = 50;
+    int error = try_power_up(action);
+    for (int attempts = 1; error && is_worth_retrying(error, attempts) && clock_steady() < give_up;
+         attempts++, pause = MIN(pause * 3, 2 * SECOND)) {
+        error = action_pause(action, pause);
+        if (!error)
+            error = action_inspect(action);
+        if (!error)
+            error = try_power_up(action);
+    }
+    if (error == -ESRCH)
+        return fail(&action->why, action->record.standing.ready ? -EIO : -ENOENT,
+                    "the container stops as soon as it starts; image \"%s\" must have a working "
+                    "sh, sleep and date, built for the engine's CPU (%s)",
+                    action->record.blueprint.image, action->why.text);
+    return error;
+}
+
+/* If the back end has been lost already, whoever is waiting needs another. */
+static void admit(void *context)
+{
+    struct workspace *workspace = ((struct action *)context)->workspace;
+    transport_touch(workspace->transport);
+    if (workspace_is_attached(workspace))
+        transport_admit(workspace->transport);
+    else
+        workspace->owner.wanted(&workspace->owner);
+}
+
+void power_admit(struct action *action)
+{
+    action_visit(action, admit);
+}
+
+int power_down(struct action *action)
+{
+    action_detach(action);
+    if (action->record.state == CONTAINER_ABSENT)
+        return 0;
+    int error = action->engine->ops->stop(action->engine, &action->record, &action->why);
+    if (error)
+        return error;
+    action->record.state = CONTAINER_STOPPED;
+    action_publish(action);
+    return 0;
+}

@@ -1,0 +1,128 @@
+/* Passes over many workspaces: the collector's, and the release of a run. */
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+#include "provider/workspace/action.h"
+
+#include <errno.h>
+#include <string.h>
+#include <utlist.h>
+
+enum {
+    AT_ONCE = 8, /* more would only queue up in the engine, and run into time limits there */
+};
+
+struct target {
+    struct waiter waiter;
+    struct sweep *sweep;
+    struct workspace *workspace;
+    struct target *prev, *next;
+};
+
+struct sweep {
+    struct fleet *fleet;
+    char *run; /* NULL for the collector */
+    struct waiter *waiter;
+    struct cause why; /* of the survey */
+
+    struct target *pending;
+    unsigned under_way, failures;
+    int error;
+    bool stepping;
+};
+
+static void step(struct sweep *sweep);
+
+static void on_target_done(struct waiter *waiter, int error)
+{
+    autofree struct target *target = CONTAINER_OF(waiter, struct target, waiter);
+    struct sweep *sweep = target->sweep;
+    sweep->under_way--;
+    if (error && sweep->failures++ == 0)
+        sweep->error = error;
+    workspace_unref(target->workspace);
+    step(sweep);
+}
+
+static void step(struct sweep *sweep)
+{
+    if (sweep->stepping)
+        return;
+    sweep->stepping = true;
+    while (sweep->pending && sweep->under_way < AT_ONCE) {
+        struct target *target = sweep->pending;
+        DL_DELETE(sweep->pending, target);
+        sweep->under_way++;
+        if (sweep->run)
+            workspace_destroy(target->workspace, &target->waiter);
+        else
+            workspace_collect(target->workspace, &target->waiter);
+    }
+    sweep->stepping = false;
+    if (sweep->under_way > 0)
+        return;
+
+    if (sweep->failures > 0)
+        log_line(NULL, "%s left %u of its workspaces behind, for the causes above; try again",
+                 sweep->run ? "release" : "gc", sweep->failures);
+    waiter_end(&sweep->waiter, sweep->error);
+    free(sweep->run);
+    free(sweep);
+}
+
+static bool is_target(const struct sweep *sweep, const struct workspace *workspace)
+{
+    const char *run = workspace->record.blueprint.run;
+    if (sweep->run)
+        return run && strcmp(run, sweep->run) == 0;
+
+    /* The survey may have found news of it. The collector looks again before it acts. */
+    return workspace_is_garbage(workspace) || workspace_is_stale(workspace);
+}
+
+static int survey(void *context)
+{
+    struct sweep *sweep = context;
+    return fleet_survey(sweep->fleet, &sweep->why);
+}
+
+static void on_surveyed(void *context, int error)
+{
+    struct sweep *sweep = context;
+    sweep->error = error;
+    if (error)
+        log_line(NULL, "cannot %s: %s", sweep->run ? "release" : "collect", sweep->why.text);
+
+    for (struct workspace *workspace = error ? NULL : sweep->fleet->by_id; workspace;
+         workspace = workspace->by_id.next) {
+        if (is_target(sweep, workspace)) {
+            struct target *target = NEW(struct target);
+            *target = (struct target){
+                {.done = on_target_done}, sweep, workspace_ref(workspace), .next = NULL};
+            DL_APPEND(sweep->pending, target);
+        }
+    }
+    step(sweep);
+}
+
+static void start_sweep(struct fleet *fleet, const char *run, struct waiter *waiter)
+{
+    if (fleet->closing) {
+        waiter_end(&waiter, -ESHUTDOWN);
+        return;
+    }
+    struct sweep *sweep = NEW(struct sweep);
+    sweep->fleet = fleet;
+    sweep->run = xstrdup(run);
+    waiter_keep(&sweep->waiter, waiter);
+    workers_start(fleet->workers, survey, on_surveyed, sweep);
+}
+
+void fleet_release(struct fleet *fleet, const char *run, struct waiter *waiter)
+{
+    start_sweep(fleet, run, waiter);
+}
+
+void fleet_collect(struct fleet *fleet, struct waiter *waiter)
+{
+    start_sweep(fleet, NULL, waiter);
+}

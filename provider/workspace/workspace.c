@@ -1,0 +1,223 @@
+/* A workspace's life as an object, and what is known of it. */
+#include "provider/base/alloc.h"
+#include "provider/base/dotenv.h"
+#include "provider/base/log.h"
+#include "provider/base/words.h"
+#include "provider/workspace/action.h"
+#include "provider/workspace/blueprint.h"
+
+#include <errno.h>
+#include <string.h>
+
+static void on_rested(struct transport_owner *owner)
+{
+    workspace_advance_soon(CONTAINER_OF(owner, struct workspace, owner), SETTLING_TIME);
+}
+
+struct workspace *workspace_new(struct fleet *fleet, const char *id)
+{
+    struct workspace *workspace = NEW(struct workspace);
+    workspace->fleet = fleet;
+    workspace->references = 1;
+    workspace->serial = ++fleet->last_serial;
+    snprintf(workspace->id, sizeof workspace->id, "%s", id);
+    snprintf(workspace->name, sizeof workspace->name, "%s", id);
+    workspace->owner = (struct transport_owner){
+        .wanted = workspace_on_wanted, .lost = workspace_on_lost, .rested = on_rested};
+    workspace->transport = transport_new(fleet->loop, &workspace->owner);
+    uv_timer_init(fleet->loop, &workspace->timer);
+    HASH_ADD(by_id, fleet->by_id, id, strlen(workspace->id), workspace);
+    return workspace;
+}
+
+struct workspace *workspace_ref(struct workspace *workspace)
+{
+    workspace->references++;
+    return workspace;
+}
+
+void workspace_unref(struct workspace *workspace)
+{
+    if (!workspace || --workspace->references > 0)
+        return;
+    transport_free(workspace->transport);
+    record_clear(&workspace->record);
+    settings_clear(&workspace->settings);
+    buf_free(&workspace->env);
+    free(workspace->progress);
+    free(workspace->error);
+    free(workspace->complaint);
+    free(workspace);
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    workspace_unref(CONTAINER_OF(timer, struct workspace, timer));
+}
+
+void workspace_forget(struct workspace *workspace)
+{
+    if (workspace->gone)
+        return;
+    struct fleet *fleet = workspace->fleet;
+    workspace->gone = true;
+    HASH_DELETE(by_id, fleet->by_id, workspace);
+    if (fleet->surveys > 0)
+        words_add(&fleet->departed, workspace->id);
+    fleet_unlist(fleet, workspace);
+    uv_close((uv_handle_t *)&workspace->timer, on_timer_closed);
+
+    transport_detach(workspace->transport);
+    transport_refuse(workspace->transport, -ENOENT);
+    while (workspace->queue)
+        action_drop(workspace->queue, -ENOENT, "it has been destroyed");
+}
+
+/* ---- Learning ---- */
+
+static void describe(struct workspace *workspace, const struct record *record)
+{
+    settings_copy(&workspace->settings, workspace->fleet->settings);
+    blueprint_to_settings(&record->blueprint, &workspace->settings);
+    buf_append(&workspace->env, workspace->settings.env.data, workspace->settings.env.size);
+    workspace->record.standing.sleep_after = workspace->settings.sleep_after;
+    workspace->described = true;
+}
+
+/* A deadline goes with its container: nobody may lose files to one that cannot be seen. */
+static void fill_in(const struct workspace *workspace, struct record *record)
+{
+    const struct standing *known = &workspace->record.standing;
+    record->standing.sleep_after = known->sleep_after;
+    record->standing.deadline =
+        workspace->making
+            ? known->deadline
+            : policy_latest_deadline(record->blueprint.created, workspace->settings.max_lifetime);
+}
+
+static void judge_readiness(struct workspace *workspace, const struct record *record)
+{
+    if (record->standing.ready)
+        workspace_set_error(workspace, NULL);
+    else if (workspace->making || workspace->error)
+        return;
+    else if (workspace->record.standing.ready)
+        workspace_set_error(workspace, "its destruction has begun and not finished");
+    else if (!blueprint_has_creator(&record->blueprint))
+        workspace_set_error(workspace, "the mount that was creating or destroying it has ended");
+}
+
+void workspace_learn(struct workspace *workspace, struct record *record)
+{
+    if (workspace->gone)
+        return;
+    if (!workspace->described)
+        describe(workspace, record);
+    if (record->state == CONTAINER_ABSENT)
+        fill_in(workspace, record);
+    judge_readiness(workspace, record);
+
+    msec_t now = clock_steady();
+    const struct record *known = &workspace->record;
+    if (record->state == CONTAINER_RUNNING && known->state != CONTAINER_RUNNING) {
+        workspace->running_since = now;
+        vigil_begin(&workspace->vigil, now);
+    }
+
+    /* Whoever moved it may have found the container stopped, just as this mount started it. */
+    if (record->standing.deadline != known->standing.deadline && workspace_is_attached(workspace))
+        workspace->vigil.renew_at = now;
+
+    record_clear(&workspace->record);
+    record_copy(&workspace->record, record);
+    fleet_list(workspace->fleet, workspace, record->standing.name);
+}
+
+void workspace_set_error(struct workspace *workspace, const char *error)
+{
+    free(workspace->error);
+    workspace->error = xstrdup(error);
+}
+
+void workspace_complain(struct workspace *workspace, msec_t quiet, const char *text)
+{
+    msec_t now = clock_steady();
+    if (workspace->complaint && strcmp(workspace->complaint, text) == 0 &&
+        now - workspace->complained < quiet)
+        return;
+    free(workspace->complaint);
+    workspace->complaint = xstrdup(text);
+    workspace->complained = now;
+    log_line(workspace->name, "%s", text);
+}
+
+/* ---- Facts ---- */
+
+const char *workspace_name(const struct workspace *workspace)
+{
+    return workspace->name;
+}
+
+uint32_t workspace_serial(const struct workspace *workspace)
+{
+    return workspace->serial;
+}
+
+msec_t workspace_created(const struct workspace *workspace)
+{
+    return workspace->record.blueprint.created;
+}
+
+enum workspace_status workspace_status(const struct workspace *workspace)
+{
+    const struct record *record = &workspace->record;
+    if (workspace->gone)
+        return WORKSPACE_GONE;
+    if (workspace->error)
+        return WORKSPACE_FAILED;
+    if (workspace->making || !record->standing.ready)
+        return WORKSPACE_CREATING;
+    if (record->standing.deadline <= clock_wall())
+        return WORKSPACE_EXPIRED;
+    return record->state == CONTAINER_RUNNING ? WORKSPACE_RUNNING : WORKSPACE_STOPPED;
+}
+
+const struct settings *workspace_settings(const struct workspace *workspace)
+{
+    return &workspace->settings;
+}
+
+struct transport *workspace_transport(struct workspace *workspace)
+{
+    return workspace->transport;
+}
+
+struct bytes workspace_env(const struct workspace *workspace)
+{
+    return buf_bytes(&workspace->env);
+}
+
+int workspace_apply_env(struct workspace *workspace, const char *text, struct cause *why)
+{
+    if (workspace->gone)
+        return fail(why, -ENOENT, "the workspace has been destroyed");
+    return env_apply_dotenv(&workspace->env, text, why);
+}
+
+struct workspace_facts workspace_facts(const struct workspace *workspace)
+{
+    enum workspace_status status = workspace_status(workspace);
+    const char *progress = workspace->progress ? workspace->progress
+                           : status == WORKSPACE_CREATING && !workspace->making
+                               ? "another mount is creating it"
+                               : NULL;
+    return (struct workspace_facts){
+        .record = &workspace->record,
+        .transport = workspace->transport_name,
+        .progress = progress,
+        .error = workspace->error,
+        .busy =
+            status == WORKSPACE_RUNNING && (workspace->vigil.census == CENSUS_WORKING ||
+                                            transport_idle_since(workspace->transport) == NEVER),
+    };
+}
