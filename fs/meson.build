@@ -1,0 +1,15 @@
+subdir('control')
+subdir('files')
+
+sbxfs = executable(
+  'sbxfs',
+  'dispatch.c',
+  'main.c',
+  'mountpoint.c',
+  'notifier.c',
+  'session.c',
+  control_sources,
+  files_sources,
+  dependencies: [ctl, fuse],
+  install: true,
+)

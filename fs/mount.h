@@ -13,9 +13,14 @@ struct mount {
     struct fleet *fleet;
     const struct settings *settings;
     const char *path; /* absolute */
+    uid_t owner;
+    dev_t device;
 
     struct control *control; /* everything outside the workspace/ directories */
     struct tree *trees;      /* the workspace/ directories in use */
+
+    int replayer; /* see files/replay/replayer.h */
+    struct replay *replays;
 
     struct notifier *notifiers;
     size_t notifying; /* how many of them have a thread */

@@ -55,16 +55,13 @@ static void expire_entry(struct fuse_session *session, fuse_ino_t parent, const 
 #endif
 }
 
-/*
- * The kernel may not have the node yet, though our answer to its lookup is on the way. Any order
- * about an entry of the parent waits for such lookups; no entry is named "/".
- */
+/* The kernel may not have the node yet, though our answer to its lookup is on the way. */
 static void drop_node(struct fuse_session *session, const struct order *order)
 {
     off_t offset = order->kind == DROP_CONTENT ? 0 : -1;
     if (fuse_lowlevel_notify_inval_inode(session, order->node, offset, 0) == -ENOENT &&
         order->parent != 0) {
-        fuse_lowlevel_notify_inval_entry(session, order->parent, "/", 1);
+        fuse_lowlevel_notify_inval_entry(session, order->parent, NO_ENTRY, strlen(NO_ENTRY));
         fuse_lowlevel_notify_inval_inode(session, order->node, offset, 0);
     }
 }

@@ -9,6 +9,9 @@
 
 struct notifier;
 
+/* No entry has this name. Dropping it merely waits for the lookups and listings of a directory. */
+#define NO_ENTRY "/"
+
 struct notifier *notifier_new(struct mount *mount);
 
 /* Does not wait: it goes once its orders are done. */

@@ -90,6 +90,16 @@ static int make_entry(int dir, const struct request *request)
     return checked(mknodat(dir, name, request->mode, request->offset));
 }
 
+static bool is_empty(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    CLEANUP(closedirp) DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    int entries = 0;
+    while (dir && entries <= 2 && readdir(dir))
+        entries++;
+    return entries == 2; /* "." and ".." */
+}
+
 int serve_make(uint64_t id, const struct request *request, struct reply *reply)
 {
     autofound struct found dir = find_dir(request->area, &request->at);
@@ -98,7 +108,10 @@ int serve_make(uint64_t id, const struct request *request, struct reply *reply)
         return error;
     watch_report(id);
     describe(dir.fd, NULL, &reply->dir_attr);
-    return watch_and_describe(request->area, dir.fd, request->at.name, &reply->attr);
+    error = watch_and_describe(request->area, dir.fd, request->at.name, &reply->attr);
+    if (error == 0 && S_ISDIR(reply->attr.mode) && is_empty(dir.fd, request->at.name))
+        reply->value = MADE_EMPTY;
+    return error;
 }
 
 int serve_link(uint64_t id, const struct request *request, struct reply *reply)

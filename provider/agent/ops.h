@@ -39,7 +39,7 @@ enum op_trait {
  * CLOSE     handle
  * SETATTR   file, flags (set_flag), mode, uid, gid, length (the size), atime, mtime -> attr
  * MAKE      at, mode (type and exact permissions), offset (device), data (a link's target)
- *           -> attr, dir_attr
+ *           -> attr, dir_attr, value (MADE_EMPTY if a directory was still so once it was watched)
  * LINK      at (what exists), to -> attr, to_attr
  * REMOVE    at, flags (REMOVE_DIRECTORY) -> dir_attr
  * RENAME    at, to, flags (RENAME_NOREPLACE, RENAME_EXCHANGE) -> attr (at `to`; optional),
@@ -61,7 +61,7 @@ enum op_trait {
     X(OPEN, open, TRAIT_ATTR | TRAIT_CHANGES)                        \
     X(READ, read, TRAIT_ATTR)                                        \
     X(WRITE, write, TRAIT_ATTR | TRAIT_CHANGES | TRAIT_HANDLE)       \
-    X(CLOSE, close, TRAIT_CHANGES | TRAIT_HANDLE)                    \
+    X(CLOSE, close, TRAIT_HANDLE)                                    \
     X(SETATTR, setattr, TRAIT_ATTR | TRAIT_CHANGES)                  \
     X(MAKE, make, TRAIT_ATTR | TRAIT_CHANGES)                        \
     X(LINK, link, TRAIT_ATTR | TRAIT_CHANGES)                        \
@@ -105,6 +105,7 @@ enum set_flag {
 };
 
 enum {
+    MADE_EMPTY = 1,
     WRITE_APPEND = 1 << 0,
     REMOVE_DIRECTORY = 1 << 0,
     SYNC_DATA_ONLY = 1 << 0,

@@ -58,17 +58,17 @@
  *         the job has exited.
  * FORGET  Kills the process group and removes the directory.
  */
-#define PROCESS_OPS(X)   \
-    X(RUN, run, 0)       \
-    X(START, start, 0)   \
-    X(FEED, feed, 0)     \
-    X(FINISH, finish, 0) \
-    X(OUTPUT, output, 0) \
-    X(DROP, drop, 0)     \
-    X(STATE, state, 0)   \
-    X(WAIT, wait, 0)     \
-    X(SIGNAL, signal, 0) \
-    X(INPUT, input, 0)   \
+#define PROCESS_OPS(X)             \
+    X(RUN, run, TRAIT_CHANGES)     \
+    X(START, start, 0)             \
+    X(FEED, feed, TRAIT_CHANGES)   \
+    X(FINISH, finish, 0)           \
+    X(OUTPUT, output, 0)           \
+    X(DROP, drop, 0)               \
+    X(STATE, state, 0)             \
+    X(WAIT, wait, 0)               \
+    X(SIGNAL, signal, 0)           \
+    X(INPUT, input, TRAIT_CHANGES) \
     X(FORGET, forget, 0)
 
 #define JOBS_DIR "jobs"

@@ -157,9 +157,19 @@ static bool is_too_big(const struct request *request)
            request->args.size + request->env.size > WIRE_TEXT_MAX;
 }
 
+static bool may_alter(const struct request *request)
+{
+    if (request->op == OP_OPEN)
+        return request->flags & OPEN_TRUNCATE;
+    return op_has(request->op, TRAIT_CHANGES);
+}
+
 static struct call *submit(struct transport *transport, const struct request *request, bool quiet,
                            reply_fn *done, void *context)
 {
+    if (transport->observer && may_alter(request))
+        transport->observer->altering(transport->observer);
+
     struct call *call = NEW(struct call);
     call->id = ++transport->last_id;
     call->expected = (struct expectation){request->op, request->length, request->data.size};
@@ -234,6 +244,8 @@ void transport_admit(struct transport *transport)
 {
     transport->admitted = true;
     transport->asked = false;
+    if (transport->observer)
+        transport->observer->attached(transport->observer);
     while (transport->waiting) {
         struct call *call = transport->waiting;
         DL_DELETE(transport->waiting, call);

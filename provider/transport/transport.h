@@ -60,6 +60,12 @@ struct observer {
     void (*changed)(struct observer *observer, const struct change *change, reply_fn *done,
                     void *context);
 
+    /* A call that may alter files is about to be sent. Calls made from here go before it. */
+    void (*altering)(struct observer *observer);
+
+    /* There is a back end again. Calls made from here go before those that have waited. */
+    void (*attached)(struct observer *observer);
+
     /* The back end is gone, and its calls are about to fail. Anything may change unreported. */
     void (*detached)(struct observer *observer);
 };

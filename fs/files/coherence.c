@@ -1,0 +1,224 @@
+#include "fs/files/coherence.h"
+
+#include "fs/files/chunk.h"
+#include "fs/files/view.h"
+#include "fs/notifier.h"
+
+bool node_is_covered(const struct node *node)
+{
+    /* A directory's watch hears nothing of a write by way of another directory. */
+    return node->watch != 0 ||
+           (!node_is_dir(node) && node->attr.nlink == 1 && node->names && node->names->fresh);
+}
+
+bool node_is_current(const struct node *node)
+{
+    return node->fresh && node->file.writes == 0;
+}
+
+static void forget_content(struct node *node)
+{
+    node->file.delivered = 0;
+    chunks_drop(node);
+}
+
+void node_will_change(struct node *node)
+{
+    node->file.changes++;
+    forget_content(node);
+}
+
+void node_doubt(struct node *node, enum extent extent)
+{
+    struct notifier *notifier = node->tree->notifier;
+    bool content = extent == CONTENT && node->content_told;
+
+    /* A listing may still be on its way into the kernel's cache. This waits for it. */
+    if (content && node_is_dir(node))
+        notifier_drop_entry(notifier, node_id(node), NO_ENTRY);
+    if (content || node->attr_told)
+        notifier_drop_node(notifier, node_id(node), node->names ? node_id(node->names->dir) : 0,
+                           content);
+
+    node->fresh = node->attr_told = false;
+    if (extent == CONTENT) {
+        node->content_told = node->file.pages_trusted = node->dir.complete = false;
+        node->dir.changed = ++node->tree->clock;
+        forget_content(node);
+    }
+}
+
+/* Its pages stay for those who have it open: with no attributes cached, each read checks them. */
+void node_check_cover(struct node *node)
+{
+    if (node_is_covered(node))
+        return;
+    node_doubt(node, node_is_dir(node) ? CONTENT : ATTRIBUTES);
+    node->file.pages_trusted = false;
+}
+
+void link_doubt(struct link *link)
+{
+    if (link->told)
+        notifier_expire_entry(link->dir->tree->notifier, node_id(link->dir), link->name);
+    link->fresh = link->told = false;
+    node_check_cover(link->node);
+}
+
+void node_lose_watch(struct node *node)
+{
+    if (node->watch != 0)
+        HASH_DELETE(by_watch, node->tree->by_watch, node);
+    node->watch = 0;
+    node->dir.probed = false;
+    node_check_cover(node);
+    for (struct link *link = node->dir.entries; link; link = link->hh.next)
+        link_doubt(link);
+}
+
+static void take_watch(struct node *node, uint32_t watch)
+{
+    if (watch == 0 || watch == node->watch)
+        return;
+    struct node *holder;
+    HASH_FIND(by_watch, node->tree->by_watch, &watch, sizeof watch, holder);
+    if (holder)
+        node_lose_watch(holder);
+    if (node->watch != 0)
+        node_lose_watch(node);
+    node->watch = watch;
+    HASH_ADD(by_watch, node->tree->by_watch, watch, sizeof node->watch, node);
+}
+
+static bool is_same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static void take_attr(struct node *node, const struct attr *attr)
+{
+    if (attr->size != node->attr.size || !is_same_time(attr->mtime, node->attr.mtime))
+        forget_content(node);
+    take_watch(node, attr->watch);
+    node->attr = *attr;
+    node->fresh = node_is_covered(node);
+    if (!node->fresh && node->attr_told)
+        node_check_cover(node);
+}
+
+/* `was_covered` tells whether a change to the content would have been reported. */
+static void learn(struct node *node, const struct attr *attr, bool was_covered)
+{
+    bool differs = !is_same_time(attr->ctime, node->attr.ctime) || attr->size != node->attr.size;
+    if (!was_covered && !node_is_dir(node) &&
+        (differs || attr->watch != 0 || node_is_covered(node)))
+        node_doubt(node, CONTENT);
+    else if (differs && node->fresh)
+        node_doubt(node, ATTRIBUTES);
+    take_attr(node, attr);
+}
+
+void node_learn(struct node *node, const struct attr *attr)
+{
+    learn(node, attr, node_is_covered(node));
+}
+
+void node_assume(struct node *node, const struct attr *attr)
+{
+    if (attr->mode != 0 && node_matches(node, attr))
+        take_attr(node, attr);
+    else
+        node->fresh = false;
+}
+
+void link_revoke(struct link *link)
+{
+    if (link->told)
+        notifier_drop_entry(link->dir->tree->notifier, node_id(link->dir), link->name);
+    link_remove(link);
+}
+
+void name_changed(struct node *dir, const char *name)
+{
+    struct link *link = link_find(dir, name);
+    if (link) {
+        node_doubt(link->node, ATTRIBUTES);
+        link_revoke(link);
+    }
+    node_doubt(dir, CONTENT);
+}
+
+static void link_confirm(struct link *link)
+{
+    link->fresh = link->dir->watch != 0;
+    link->seen = ++link->dir->tree->clock;
+    view_guard(link);
+}
+
+struct link *link_assume(struct node *dir, const char *name, struct node *node)
+{
+    struct link *link = link_add(dir, name, node);
+    link_confirm(link);
+    return link;
+}
+
+/*
+ * What a symbolic link may say depends on its depth. So each of its names is a node of its own, and
+ * a directory that turns up at another depth is a new node too: the kernel then never moves either
+ * from under a path walk.
+ */
+static struct node *find_or_make(struct node *dir, const struct attr *attr)
+{
+    struct tree *tree = dir->tree;
+    if (S_ISLNK(attr->mode))
+        return node_new(tree, attr);
+
+    struct node *known;
+    HASH_FIND(by_ino, tree->by_ino, &attr->ino, sizeof attr->ino, known);
+    autonode struct node *node = node_ref(known);
+    if (node && node_is_dir(node) && node->names)
+        name_changed(node->names->dir, node->names->name);
+    if (node && node_matches(node, attr) &&
+        (!node_is_dir(node) || node_depth(node) == node_depth(dir) + 1))
+        return TAKE(node);
+
+    if (node)
+        node_unindex(node);
+    struct node *made = node_new(tree, attr);
+    HASH_ADD(by_ino, tree->by_ino, attr.ino, sizeof attr->ino, made);
+    made->indexed = true;
+    return made;
+}
+
+struct link *link_learn(struct node *dir, const char *name, const struct attr *attr)
+{
+    struct link *link = link_find(dir, name);
+    if (link && !node_matches(link->node, attr)) {
+        link_revoke(link);
+        link = NULL;
+    }
+    if (!link && dir->tree->link_count >= LINKS_MAX)
+        return NULL;
+
+    autonode struct node *node = link ? node_ref(link->node) : find_or_make(dir, attr);
+    bool was_covered = node_is_covered(node);
+    if (!link)
+        link = link_add(dir, name, node);
+    link_confirm(link);
+    learn(node, attr, was_covered);
+    node->dir.probed = true;
+    return link;
+}
+
+void tree_doubt(struct tree *tree)
+{
+    if (tree->all_doubted)
+        return;
+    struct node *node;
+    DL_FOREACH(tree->nodes, node) {
+        node_doubt(node, CONTENT);
+        for (struct link *link = node->dir.entries; link; link = link->hh.next)
+            link_doubt(link);
+    }
+    tree->all_doubted = true;
+}

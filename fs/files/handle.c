@@ -1,0 +1,144 @@
+#include "fs/files/handle.h"
+
+#include "fs/files/coherence.h"
+#include "fs/files/lock.h"
+#include "fs/files/task.h"
+#include "provider/base/alloc.h"
+
+#include <errno.h>
+
+enum {
+    UNHELD_MS = 1,
+};
+
+static void on_hold_timer(uv_timer_t *timer)
+{
+    handles_hold_all(timer->data);
+}
+
+struct handle *handle_new(struct node *node, uint32_t access, uint64_t id)
+{
+    struct tree *tree = node->tree;
+    struct handle *handle = NEW(struct handle);
+    handle->node = node_ref(node);
+    handle->id = id != 0 ? id : transport_new_handle(tree->transport);
+    handle->access = access;
+    handle->refs = 1;
+    DL_APPEND(tree->handles, handle);
+    DL_APPEND2(node->file.handles, handle, prev_of_node, next_of_node);
+
+    if (access & OPEN_WRITE)
+        transport_hold(tree->transport);
+    if (id != 0) {
+        handle->epoch = transport_epoch(tree->transport);
+        return handle;
+    }
+
+    /* Most such files are closed again before the container need hear of them. */
+    transport_touch(tree->transport);
+    DL_APPEND2(tree->unheld, handle, prev_unheld, next_unheld);
+    if (!uv_is_active((uv_handle_t *)&tree->hold_timer))
+        uv_timer_start(&tree->hold_timer, on_hold_timer, UNHELD_MS, 0);
+    return handle;
+}
+
+struct handle *handle_ref(struct handle *handle)
+{
+    if (handle)
+        handle->refs++;
+    return handle;
+}
+
+static void leave_unheld(struct handle *handle)
+{
+    if (handle->prev_unheld)
+        DL_DELETE2(handle->node->tree->unheld, handle, prev_unheld, next_unheld);
+    handle->prev_unheld = NULL;
+}
+
+bool handle_is_held(const struct handle *handle)
+{
+    return handle->epoch == transport_epoch(handle->node->tree->transport);
+}
+
+void handle_close_id(struct node *node, uint64_t id)
+{
+    struct task *task = task_on_node(NULL, node, OP_CLOSE, NULL);
+    task->request.handle = id;
+    task->quiet = true;
+    task_send(task);
+}
+
+void handle_unref(struct handle *handle)
+{
+    if (!handle || --handle->refs > 0)
+        return;
+    autonode struct node *node = handle->node;
+    struct tree *tree = node->tree;
+    leave_unheld(handle);
+    DL_DELETE(tree->handles, handle);
+    DL_DELETE2(node->file.handles, handle, prev_of_node, next_of_node);
+
+    if (handle_is_held(handle))
+        handle_close_id(node, handle->id);
+    if (handle->access & OPEN_WRITE)
+        transport_release(tree->transport);
+    free(handle);
+}
+
+static void finish_hold(struct task *task, const struct reply *reply)
+{
+    struct handle *handle = task->state;
+    if (reply->error < 0) {
+        handle->epoch = 0;
+        handle->lost = reply->error;
+    } else {
+        node_learn(task->node, &reply->attr);
+    }
+    handle_unref(handle);
+}
+
+int handle_hold(struct handle *handle)
+{
+    if (handle_is_held(handle))
+        return 0;
+    leave_unheld(handle);
+    handle->epoch = transport_epoch(handle->node->tree->transport);
+    handle->lost = 0;
+
+    struct task *task = task_on_node(NULL, handle->node, OP_OPEN, finish_hold);
+    task->request.flags = handle->access;
+    task->request.handle = handle->id;
+    task->state = handle_ref(handle);
+    task->attempts = ATTEMPTS_MAX; /* requests that use it are right behind */
+    task_send(task);
+    return handle->lost;
+}
+
+struct handle *handle_held(const struct node *node)
+{
+    struct handle *handle = node->file.handles;
+    while (handle && !handle_is_held(handle))
+        handle = handle->next_of_node;
+    return handle;
+}
+
+void handles_hold_all(struct tree *tree)
+{
+    /* A workspace that has stopped meanwhile is not woken for this. */
+    while (tree->unheld) {
+        if (transport_is_connected(tree->transport))
+            handle_hold(tree->unheld);
+        else
+            leave_unheld(tree->unheld);
+    }
+}
+
+void handles_free_all(struct tree *tree)
+{
+    while (tree->handles) {
+        autofree struct handle *handle = tree->handles;
+        tree->handles = handle->next;
+        locks_free_all(handle->node);
+    }
+}

@@ -1,0 +1,9 @@
+/* Directory listings: fetched whole with their attributes, and served from the links. */
+#pragma once
+
+#include "fs/files/node.h"
+
+/* A lookup in `dir` had to ask. Where there is one there are more, so this may fetch them all. */
+void listing_note_miss(struct node *dir);
+
+void listings_free_all(struct tree *tree);

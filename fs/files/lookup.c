@@ -1,0 +1,186 @@
+/* Looking names up, and reading and setting attributes. */
+#include "fs/files/coherence.h"
+#include "fs/files/handle.h"
+#include "fs/files/listing.h"
+#include "fs/files/permission.h"
+#include "fs/files/requests.h"
+#include "fs/files/symlink.h"
+#include "fs/files/task.h"
+#include "fs/files/view.h"
+#include "provider/base/alloc.h"
+
+#include <errno.h>
+#include <limits.h>
+
+static void finish_lookup(struct task *task, const struct reply *reply)
+{
+    struct node *dir = task->at.dir;
+    if (reply->error < 0) {
+        if (reply->error == -ENOENT && link_find(dir, task->at.name))
+            name_changed(dir, task->at.name);
+        reply_error(task->req, reply->error);
+        return;
+    }
+    struct link *link = link_learn(dir, task->at.name, &reply->attr);
+    if (link)
+        reply_entry(task->req, link);
+    else
+        reply_error(task->req, tree_full(task->tree));
+}
+
+/*
+ * The kernel is never allowed to remember that a name is absent: we could not take that back after
+ * missing some changes. A complete listing gives the same answer almost as fast.
+ */
+void files_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+    struct node *dir = node_of(parent);
+    struct link *link = link_find(dir, name);
+    int error = strlen(name) > NAME_MAX ? -ENAMETOOLONG : may_use(req, dir, X_OK);
+    if (error == 0 && !link && dir->dir.complete)
+        error = -ENOENT;
+
+    if (error < 0) {
+        reply_error(req, error);
+    } else if (link && link->fresh && node_is_current(link->node)) {
+        reply_entry(req, link);
+    } else {
+        autonode struct node *kept = node_ref(dir);
+        bool unknown = !link;
+        task_send(task_on_name(req, dir, name, OP_STAT, finish_lookup));
+        if (unknown)
+            listing_note_miss(dir);
+    }
+}
+
+static void finish_getattr(struct task *task, const struct reply *reply)
+{
+    struct node *node = task->node;
+    if (reply->error == 0)
+        node_learn(node, &reply->attr);
+
+    /* A file that was replaced before we could hold it inside is still open here. */
+    bool last_known_will_do = task->quiet || (reply->error == -ESTALE && node->file.handles);
+    if (reply->error == 0 || last_known_will_do)
+        reply_attr(task->req, node);
+    else
+        reply_error(task->req, reply->error);
+}
+
+void files_getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info *file)
+{
+    struct node *node = node_of(id);
+    if (node_is_current(node)) {
+        reply_attr(req, node);
+        return;
+    }
+    struct task *task = task_on_node(req, node, OP_STAT, finish_getattr);
+    task->quiet = node == node->tree->root; /* `ls -l` of the workspace's own directory asks this */
+    task_send(task);
+}
+
+static void finish_access(struct task *task, const struct reply *reply)
+{
+    if (reply->error == 0)
+        node_learn(task->node, &reply->attr);
+    if (task->req)
+        reply_error(task->req, reply->error < 0
+                                   ? reply->error
+                                   : may_access(task->req, task->node, task->file.flags));
+}
+
+void files_access(fuse_req_t req, fuse_ino_t id, int mask)
+{
+    struct node *node = node_of(id);
+    if (node_is_current(node)) {
+        reply_error(req, may_access(req, node, mask));
+        return;
+    }
+    struct task *task = task_on_node(req, node, OP_STAT, finish_access);
+    task->file.flags = mask;
+    task_send(task);
+}
+
+static void finish_setattr(struct task *task, const struct reply *reply)
+{
+    struct node *node = task->node;
+    if (reply->error < 0) {
+        node_doubt(node, ATTRIBUTES); /* a part of it may have been done */
+        reply_error(task->req, reply->error);
+        return;
+    }
+    node_assume(node, &reply->attr);
+    reply_attr(task->req, node);
+}
+
+static void fill_setattr(struct request *request, const struct node *node, const struct stat *attr,
+                         int wanted)
+{
+    static const struct {
+        int fuse;
+        enum set_flag ours;
+    } flags[] = {
+        {FUSE_SET_ATTR_MODE, SET_MODE},   {FUSE_SET_ATTR_UID, SET_UID},
+        {FUSE_SET_ATTR_GID, SET_GID},     {FUSE_SET_ATTR_SIZE, SET_SIZE},
+        {FUSE_SET_ATTR_ATIME, SET_ATIME}, {FUSE_SET_ATTR_MTIME, SET_MTIME},
+    };
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        request->flags |= (wanted & flags[i].fuse) ? flags[i].ours : 0;
+
+    const struct timespec now = {.tv_nsec = UTIME_NOW};
+    request->mode = attr->st_mode & ALLPERMS;
+    request->uid = container_uid(node, attr->st_uid);
+    request->gid = container_gid(node, attr->st_gid);
+    request->length = (uint64_t)attr->st_size;
+    request->atime = (wanted & FUSE_SET_ATTR_ATIME_NOW) ? now : attr->st_atim;
+    request->mtime = (wanted & FUSE_SET_ATTR_MTIME_NOW) ? now : attr->st_mtim;
+}
+
+void files_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int wanted,
+                   struct fuse_file_info *file)
+{
+    struct node *node = node_of(id);
+    struct handle *handle = file && !node_is_dir(node) ? handle_of(file) : NULL;
+    struct request request = {.op = OP_SETATTR};
+    fill_setattr(&request, node, attr, wanted);
+    int error = may_set(req, node, &request, handle != NULL);
+    if (error < 0) {
+        reply_error(req, error);
+        return;
+    }
+
+    struct task *task = handle ? task_on_handle(req, handle, OP_SETATTR, finish_setattr)
+                               : task_on_node(req, node, OP_SETATTR, finish_setattr);
+    task->request = request;
+    if (request.flags & SET_SIZE)
+        node_will_change(node);
+    task_send(task);
+}
+
+static void finish_readlink(struct task *task, const struct reply *reply)
+{
+    const struct mount *mount = task->tree->mount;
+    const struct link *link = task->node->names;
+    if (!task->req || reply->error < 0 || !link) {
+        reply_error(task->req, reply->error < 0 ? reply->error : -ESTALE);
+        return;
+    }
+
+    autofree char *target = xmemdup(reply->data.data, reply->data.size);
+    autofree char *home = xasprintf("%s/%s", mount->path, workspace_name(task->tree->workspace));
+    autobuf struct buf shown = {0};
+    if (mount->settings->trust)
+        buf_puts(&shown, target);
+    else
+        symlink_to_host(&shown, target, node_depth(link->dir), home);
+
+    if (shown.size >= PATH_MAX)
+        reply_error(task->req, -ENAMETOOLONG);
+    else
+        fuse_reply_readlink(task->req, buf_text(&shown));
+}
+
+void files_readlink(fuse_req_t req, fuse_ino_t id)
+{
+    task_send(task_on_node(req, node_of(id), OP_READLINK, finish_readlink));
+}

@@ -1,0 +1,54 @@
+/* What the host knows of one workspace's files. */
+#pragma once
+
+#include "fs/mount.h"
+
+#include <sys/statvfs.h>
+
+struct tree {
+    struct mount *mount;
+    struct workspace *workspace;
+    struct transport *transport;
+    struct observer observer;
+    struct notifier *notifier;
+    struct replay *replay;
+
+    struct node *root;
+    uint64_t root_generation;
+    struct statvfs space; /* as last seen */
+
+    struct node *nodes; /* all of them */
+    struct node *by_ino, *by_watch;
+    size_t node_count, link_count;
+    uint64_t clock; /* orders what was learnt; it is not a time */
+    uint64_t moves; /* grows when any path may have changed */
+
+    bool all_doubted; /* and no reply has come since */
+
+    struct node *moving; /* renamed away inside, perhaps to a place that we will hear of next */
+    uint32_t moving_cookie;
+
+    struct handle *handles;
+    struct handle *unheld; /* open on the host only, for a moment */
+    uv_timer_t hold_timer;
+    struct dir_handle *dir_handles;
+
+    struct chunk *chunks; /* oldest first */
+    size_t chunk_bytes;
+    uv_timer_t chunk_timer;
+    unsigned cold_opens; /* of small files, in quick succession */
+    uint64_t last_cold_open;
+
+    size_t write_bytes;   /* sent and not yet confirmed */
+    struct task *stalled; /* writes that wait for that to fall */
+
+    size_t busy;     /* calls that will come back to it */
+    unsigned timers; /* still to be closed */
+    struct tree *prev, *next;
+};
+
+/* Calls `done`, perhaps at once, when the kernel has dropped all that may be stale. */
+void tree_settle(struct tree *tree, void (*done)(void *context), void *context);
+
+/* Frees the tree if its workspace is gone and the kernel has forgotten all of it. */
+void tree_collect(struct tree *tree);

@@ -1,0 +1,174 @@
+/*
+ * Writing. A handle's first write waits for the container, so that `echo x > f` hears of a full
+ * disk. Later ones are acknowledged as they are sent, and a failure then reaches the next write,
+ * and every close and fsync.
+ */
+#include "fs/files/coherence.h"
+#include "fs/files/handle.h"
+#include "fs/files/lock.h"
+#include "fs/files/requests.h"
+#include "fs/files/task.h"
+#include "fs/files/view.h"
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+enum {
+    WINDOW = 2 * 1024 * 1024, /* also what a small request may have to wait behind */
+    OVERHEAD = 512,           /* of each write, counted against the window */
+};
+
+/* A close that waits for the handle's writes. */
+struct flush {
+    fuse_req_t req;
+    struct handle *handle;
+    struct interrupt interrupt;
+    struct flush *next;
+};
+
+static void answer_flush(struct flush *flush, int error)
+{
+    LL_DELETE(flush->handle->write.flushes, flush);
+    interrupt_unwatch(&flush->interrupt);
+    reply_error(flush->req, error);
+    free(flush);
+}
+
+static void acknowledge(struct task *task)
+{
+    fuse_reply_write(task_take_req(task), task->request.data.size);
+}
+
+static void unstall(struct tree *tree, struct task *task)
+{
+    if (task->prev)
+        DL_DELETE(tree->stalled, task);
+    task->prev = NULL;
+}
+
+static void note_late_failure(struct task *task, int error)
+{
+    struct handle *handle = task->handle;
+    if (handle->write.failure == 0) {
+        handle->write.failure = error;
+        log_line(workspace_name(task->tree->workspace),
+                 "a write to a file failed: %s; closing it will fail too", strerror(-error));
+    }
+    handle->write.failure_unseen = true;
+    node_doubt(task->node, CONTENT);
+}
+
+static void finish_write(struct task *task, const struct reply *reply)
+{
+    struct tree *tree = task->tree;
+    struct handle *handle = task->handle;
+    size_t size = task->request.data.size;
+    tree->write_bytes -= size + OVERHEAD;
+    handle->write.pending--;
+    task->node->file.writes--;
+    unstall(tree, task);
+    node_assume(task->node, &reply->attr);
+
+    int error = reply->error < 0 ? reply->error : reply->value < size ? -ENOSPC : 0;
+    if (error < 0 || task->req)
+        handle->write.proven = error == 0;
+    if (task->req && reply->value > 0)
+        fuse_reply_write(task->req, reply->value);
+    else if (task->req)
+        reply_error(task->req, error);
+    else if (error < 0 && !task->abandoned)
+        note_late_failure(task, error);
+
+    while (tree->stalled && tree->write_bytes - tree->stalled->request.data.size <= WINDOW) {
+        struct task *next = tree->stalled;
+        unstall(tree, next);
+        if (next->req)
+            acknowledge(next);
+    }
+    while (handle->write.pending == 0 && handle->write.flushes)
+        answer_flush(handle->write.flushes, handle->write.failure);
+}
+
+void files_write(fuse_req_t req, UNUSED fuse_ino_t id, const char *data, size_t size, off_t offset,
+                 struct fuse_file_info *file)
+{
+    struct handle *handle = handle_of(file);
+    struct node *node = handle->node;
+    struct tree *tree = node->tree;
+    bool can_hurry = handle->write.proven && !file->writepage && handle_is_held(handle);
+    if (handle->write.failure_unseen) {
+        handle->write.failure_unseen = handle->locks_lost;
+        reply_error(req, handle->write.failure);
+        return;
+    }
+
+    node_will_change(node);
+    if (handle->direct && node->content_told)
+        node_doubt(node, CONTENT);
+    node->content_told |= !handle->direct;
+    node->file.writes++;
+    handle->write.pending++;
+    tree->write_bytes += size + OVERHEAD;
+
+    bool at_once = can_hurry && tree->write_bytes <= WINDOW;
+    if (at_once)
+        fuse_reply_write(TAKE(req), size);
+    struct task *task = task_on_handle(req, handle, OP_WRITE, finish_write);
+    task->request.offset = (uint64_t)offset;
+    task->request.flags = (file->flags & O_APPEND) && !file->writepage ? WRITE_APPEND : 0;
+    task->request.data = (struct bytes){data, size};
+    if (can_hurry && !at_once)
+        DL_APPEND(tree->stalled, task);
+    task_send(task);
+}
+
+static void on_flush_interrupt(struct interrupt *interrupt)
+{
+    answer_flush(CONTAINER_OF(interrupt, struct flush, interrupt), -EINTR);
+}
+
+void files_flush(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *file)
+{
+    struct handle *handle = handle_of(file);
+    locks_release_owner(handle->node, file->lock_owner);
+    if (handle->write.pending == 0) {
+        reply_error(req, handle->write.failure);
+        return;
+    }
+    struct flush *flush = NEW(struct flush);
+    *flush = (struct flush){.req = req, .handle = handle, .interrupt.fire = on_flush_interrupt};
+    LL_PREPEND(handle->write.flushes, flush);
+    interrupt_watch(&flush->interrupt, req);
+}
+
+static void finish_fsync(struct task *task, const struct reply *reply)
+{
+    int failure = task->handle->write.failure;
+    reply_error(task->req, failure < 0 ? failure : reply->error);
+}
+
+void files_fsync(fuse_req_t req, UNUSED fuse_ino_t id, int data_only, struct fuse_file_info *file)
+{
+    struct task *task = task_on_handle(req, handle_of(file), OP_SYNC, finish_fsync);
+    task->request.flags = data_only ? SYNC_DATA_ONLY : 0;
+    task_send(task);
+}
+
+static void finish_fallocate(struct task *task, const struct reply *reply)
+{
+    node_assume(task->node, &reply->attr);
+    reply_error(task->req, reply->error);
+}
+
+void files_fallocate(fuse_req_t req, UNUSED fuse_ino_t id, int mode, off_t offset, off_t length,
+                     struct fuse_file_info *file)
+{
+    struct task *task = task_on_handle(req, handle_of(file), OP_ALLOCATE, finish_fallocate);
+    task->request.mode = (uint32_t)mode;
+    task->request.offset = (uint64_t)offset;
+    task->request.length = (uint64_t)length;
+    node_will_change(task->node);
+    task_send(task);
+}

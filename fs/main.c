@@ -1,0 +1,173 @@
+/* The command line, and becoming a daemon. */
+#include "fs/mountpoint.h"
+#include "fs/session.h"
+#include "provider/base/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+enum {
+    EXIT_USAGE = 2,
+};
+
+struct command {
+    struct settings settings;
+    const char *mountpoint;
+    bool foreground, debug;
+    bool answered; /* --help or --version */
+};
+
+static void print_help(void)
+{
+    puts("Usage: sbxfs [-f] [-d] [-o SETTING,...] MOUNTPOINT\n"
+         "\n"
+         "Shows one directory per workspace, each a hardened container.\n"
+         "End the mount with `fusermount3 -u MOUNTPOINT`; the workspaces stay.\n"
+         "\n"
+         "  -f             stay in the foreground, and log to standard error\n"
+         "  -d             the same, and trace every request\n"
+         "  -o SETTING     NAME=VALUE or NAME, from the lists below\n"
+         "  -h, --help     show this\n"
+         "  -V, --version  show the version\n");
+    settings_print_help(stdout);
+}
+
+static int take_option(struct command *command, int option, const char *word, struct cause *why)
+{
+    switch (option) {
+    case 'd':
+        command->debug = true;
+        command->foreground = true;
+        return 0;
+    case 'f':
+        command->foreground = true;
+        return 0;
+    case 'o':
+        return settings_apply_options(&command->settings, optarg, why);
+    case 'h':
+        print_help();
+        command->answered = true;
+        return 0;
+    case 'V':
+        puts("sbxfs " SBXFS_VERSION);
+        command->answered = true;
+        return 0;
+    case ':':
+        return fail(why, -EINVAL, "-o needs a setting; see sbxfs --help");
+    default:
+        if (optopt != 0)
+            return fail(why, -EINVAL, "unknown option -%c; see sbxfs --help", optopt);
+        return fail(why, -EINVAL, "unknown option %s; see sbxfs --help", word);
+    }
+}
+
+static int parse_command(int argc, char **argv, struct command *command, struct cause *why)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
+    };
+    int option;
+    while ((option = getopt_long(argc, argv, ":dfo:hV", options, NULL)) != -1) {
+        int error = take_option(command, option, argv[optind - 1], why);
+        if (error < 0 || command->answered)
+            return error;
+    }
+    if (argc - optind != 1)
+        return fail(why, -EINVAL, "give one mount point; see sbxfs --help");
+    command->mountpoint = argv[optind];
+    return settings_check(&command->settings, why);
+}
+
+/*
+ * Threads do not survive a fork, so it comes first. The parent stays until the child writes to
+ * `ready` or dies, and exits accordingly.
+ */
+static int fork_daemon(int *ready, struct cause *why)
+{
+    int ends[2];
+    pid_t child = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (child < 0)
+        return fail(why, -errno, "cannot start the daemon: %s", strerror(errno));
+    close(ends[child == 0 ? 0 : 1]);
+    if (child == 0) {
+        *ready = ends[1];
+        return 0;
+    }
+
+    char byte;
+    if (read(ends[0], &byte, 1) == 1)
+        _exit(EXIT_SUCCESS);
+    waitpid(child, NULL, 0);
+    _exit(EXIT_FAILURE);
+}
+
+static int leave_terminal(int ready, struct cause *why)
+{
+    log_to_syslog();
+    autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (null < 0 || setsid() < 0 || chdir("/") < 0 || dup2(null, STDIN_FILENO) < 0 ||
+        dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0 || write(ready, "", 1) < 0)
+        return fail(why, -errno, "cannot become a daemon: %s", strerror(errno));
+    return 0;
+}
+
+/* Each running workspace takes a few descriptors, and the usual soft limit is 1024. */
+static void allow_all_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int run(const struct command *command, struct cause *why)
+{
+    autoclose int ready = -1;
+    int error = command->foreground ? 0 : fork_daemon(&ready, why);
+    if (error < 0)
+        return error;
+    signal(SIGPIPE, SIG_IGN);
+    allow_all_descriptors();
+
+    CLEANUP(session_freep) struct session *session = NULL;
+    autofree char *path = NULL;
+    error = session_open(&command->settings, &session, why);
+    if (error == 0)
+        error = mountpoint_prepare(command->mountpoint, &path, why);
+    if (error == 0)
+        error = session_mount(session, path, command->debug, why);
+    if (error == 0 && ready >= 0)
+        error = leave_terminal(ready, why);
+    if (error == 0)
+        session_serve(session);
+    return error;
+}
+
+int main(int argc, char **argv)
+{
+    struct command command = {0};
+    struct cause why;
+    settings_init(&command.settings);
+
+    int status = EXIT_SUCCESS;
+    if (parse_command(argc, argv, &command, &why) < 0)
+        status = EXIT_USAGE;
+    else if (!command.answered && run(&command, &why) < 0)
+        status = EXIT_FAILURE;
+
+    if (status != EXIT_SUCCESS) {
+        autobuf struct buf line = {0};
+        log_escape(&line, why.text);
+        fprintf(stderr, "sbxfs: %s\n", buf_text(&line));
+    }
+    settings_clear(&command.settings);
+    return status;
+}

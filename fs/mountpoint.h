@@ -1,0 +1,7 @@
+/* Makes a directory fit to be mounted on. */
+#pragma once
+
+#include "provider/base/cause.h"
+
+/* Creates it if it is missing and clears a dead mount from it. The caller frees `*absolute`. */
+int mountpoint_prepare(const char *path, char **absolute, struct cause *why);
