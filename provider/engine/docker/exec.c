@@ -19,6 +19,7 @@ enum {
 };
 
 #define EXIT_TIME_LIMIT (10 * SECOND)
+#define PID_TIME_LIMIT SECOND
 
 /*
  * Podman looks for detach keys even without a terminal, and that cannot be turned off. With these
@@ -123,15 +124,19 @@ static int exec_status(struct stream *stream, struct cause *why)
     return fail(why, -ETIMEDOUT, "the process's stream ended, but the engine reports no exit");
 }
 
-/* Its pid as the engine sees it, while it runs. */
+/* Its pid as the engine sees it, or 0. Docker relays a process's output before it notes the pid. */
 static pid_t running_pid(const struct exec *exec)
 {
-    autojson cJSON *reply = NULL;
-    struct cause ignored;
-    if (inspect(exec, &reply, &ignored) < 0 || !cJSON_IsTrue(json_get(reply, "Running")))
-        return 0;
-    const cJSON *pid = json_get(reply, "Pid");
-    return cJSON_IsNumber(pid) ? pid->valueint : 0;
+    for (msec_t deadline = clock_steady() + PID_TIME_LIMIT; clock_steady() < deadline;) {
+        autojson cJSON *reply = NULL;
+        struct cause ignored;
+        if (inspect(exec, &reply, &ignored) < 0 || !cJSON_IsTrue(json_get(reply, "Running")))
+            break;
+        if (json_number(reply, "Pid") > 0)
+            return json_get(reply, "Pid")->valueint;
+        poll(NULL, 0, 1);
+    }
+    return 0;
 }
 
 static bool is_in_container(pid_t pid, const char *container)
