@@ -3,7 +3,6 @@
 #include "provider/base/alloc.h"
 #include "provider/base/words.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,11 +16,8 @@ struct job_list {
 
 static bool is_job_name(const char *name)
 {
-    size_t size = 0;
-    while (isalnum((unsigned char)name[size]) ||
-           (size > 0 && name[size] && strchr("_.-", name[size])))
-        size++;
-    return name[size] == '\0' && size >= 1 && size <= JOB_NAME_MAX;
+    struct cause why;
+    return check_name(name, JOB_NAME_MAX, &why) == 0;
 }
 
 struct job_dir job_dir(const struct ctl_place *place)
@@ -152,16 +148,13 @@ static void make_unless_full(struct ctl_request *request, const struct job_list 
 
 void job_make(struct ctl_request *request)
 {
-    if (is_job_name(request->place->job)) {
-        list_then(request, make_unless_full);
-        return;
-    }
     struct cause why;
-    int error = fail(&why, -EINVAL,
-                     "\"%.200s\" cannot name a job: use 1 to %d of A-Z a-z 0-9 _ . - and start "
-                     "with a letter or digit",
-                     request->place->job, JOB_NAME_MAX);
-    ctl_refuse(request->place, request, error, &why);
+    int error = check_name(request->place->job, JOB_NAME_MAX, &why);
+    if (error < 0)
+        ctl_refuse(request->place, request, fail(&why, error, "cannot make a job: %s", why.text),
+                   &why);
+    else
+        list_then(request, make_unless_full);
 }
 
 static void removed(struct ctl_request *request, const struct reply *reply)

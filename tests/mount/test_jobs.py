@@ -196,7 +196,7 @@ def test_bad_input_names_its_cure(transport_ws, job):
     with raises_errno(errno.EEXIST):
         new.path.mkdir()
     log = transport_ws.mount.log()
-    assert "has not started" in log and "signal's name" in log and "cannot name a job" in log
+    assert "has not started" in log and "signal's name" in log and "not a valid name" in log
 
     new.write("exec", "sleep 99")
     new.write("status", "kill")
