@@ -150,10 +150,11 @@ ssize_t answer_find(struct bytes in, const char *tag, size_t *scanned, struct an
 static bool ends_with_words(struct bytes message, const char *words)
 {
     size_t size = strlen(words);
-    if (message.size <= size)
+    if (message.size < size + 2)
         return false;
     const char *tail = (const char *)message.data + message.size - size;
-    return tail[-1] == ' ' && strncasecmp(tail, words, size) == 0;
+    bool follows_name = tail[-2] == ':' || tail[-2] == '\'';
+    return follows_name && tail[-1] == ' ' && strncasecmp(tail, words, size) == 0;
 }
 
 int answer_error(const struct answer *answer)
