@@ -86,11 +86,13 @@ install_packages() {
     ((${#packages[@]} > 0)) || return 0
     mapfile -t services < <(missing_packages "${service_packages[@]}")
 
-    say "Installing with apt: ${packages[*]}"
-    as_root apt-get update -qq || echo "Going on with the package lists that apt has."
+    say "Some packages are missing: updating apt's lists"
+    as_root apt-get update -qq || echo "Going on with the lists that apt has."
     # Before Debian 13, and on Ubuntu, docker.io holds the client too.
-    apt-cache show docker-cli 2>/dev/null | grep -q . ||
-        packages=("${packages[@]/#docker-cli/docker.io}")
+    [[ -n $(apt-cache show docker-cli 2>/dev/null) ]] ||
+        mapfile -t packages < <(printf '%s\n' "${packages[@]/#docker-cli/docker.io}" | sort -u)
+
+    say "Installing ${packages[*]}"
     apt_install "${packages[@]}" || die "apt could not install them: see its message above"
     disable_services "${services[@]}"
 }
