@@ -44,9 +44,12 @@ serve() {
         *) continue ;; # data that a failed request did not take
         esac
         # Without `command`, a failed fork would end this shell.
-        said=': EAGAIN'
-        command eval 'said=$(exec 2>&1 >&3 3>&- 4>&-; eval "${request#* }")' 2>/dev/null
-        printf '\n%s %d %s\000' "$1$serial" $? "$said"
+        said=': EAGAIN' forked=''
+        command eval 'said=$(forked=yes; exec 2>&1 >&3 3>&- 4>&-; eval "${request#* }")' 2>/dev/null
+        status=$?
+        # In busybox it also catches the subshell's errors, which would make a second loop of it.
+        [ -z "$forked" ] || exit 1
+        printf '\n%s %d %s\000' "$1$serial" $status "$said"
         serial=$((serial + 1))
     done
 }
