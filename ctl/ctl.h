@@ -36,7 +36,7 @@ struct ctl_request {
     const struct ctl_file *file;
     struct ctl_open *open;
 
-    uint64_t offset;      /* of a read */
+    uint64_t offset;      /* of a read or write */
     size_t size;          /* the most that a read may give */
     struct ctl_stat stat; /* the answer to a stat */
 

@@ -47,8 +47,11 @@ static bool reads_output(const struct ctl_request *request)
 
 static void stat_exec(struct ctl_request *request)
 {
-    /* With a size of 0, readers go on to the end of the output rather than stop short. */
-    request->stat.size = reads_output(request) ? 0 : hint_for(request->place).size;
+    if (reads_output(request)) {
+        shell_stat(shell_of(request->open), request);
+        return;
+    }
+    request->stat.size = hint_for(request->place).size;
     ctl_end(request, 0);
 }
 

@@ -35,7 +35,8 @@ struct shell {
 
     uint64_t handle; /* 0 until it is started, and once it is dropped */
     uint32_t epoch;
-    uint64_t read_offset;
+    uint64_t read_offset; /* in its output */
+    uint64_t position;    /* the file's, which both reads and writes move */
 
     int error;     /* what writes fail with from now on */
     bool over;     /* it takes no more commands, with or without an error */
@@ -391,6 +392,7 @@ void shell_write(struct shell *shell, struct bytes text, struct ctl_request *req
         return;
     }
     shell->orphaned = false;
+    shell->position = request->offset + text.size;
     script_add(&shell->script, text);
     run_for(shell, request);
 }
@@ -421,6 +423,7 @@ static void was_read(struct ctl_request *request, const struct reply *reply)
 {
     struct shell *shell = request->state;
     shell->read_offset += reply->data.size;
+    shell->position = request->offset + reply->data.size;
     ctl_end_reply(request, reply, "read a shell's output");
 }
 
@@ -438,4 +441,24 @@ void shell_read(struct shell *shell, struct ctl_request *request)
     };
     request->state = shell;
     ctl_call(request, &output, CTL_WAKE, was_read);
+}
+
+static void measured(struct ctl_request *request, const struct reply *reply)
+{
+    const struct shell *shell = request->state;
+    uint64_t size = MIN(reply->value, workspace_settings(shell->place.workspace)->max_output);
+    if (size > shell->read_offset)
+        request->stat.size = shell->position + size - shell->read_offset;
+    ctl_end(request, 0);
+}
+
+void shell_stat(struct shell *shell, struct ctl_request *request)
+{
+    if (!is_reachable(shell)) {
+        ctl_end(request, 0);
+        return;
+    }
+    request->state = shell;
+    struct request output = {.op = OP_OUTPUT, .handle = shell->handle};
+    ctl_call(request, &output, CTL_QUIETLY, measured);
 }

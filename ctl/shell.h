@@ -23,3 +23,6 @@ void shell_closing(struct shell *shell, enum ctl_closing closing, struct ctl_req
 
 /* Ends the request with the output that has not been read yet, so far. */
 void shell_read(struct shell *shell, struct ctl_request *request);
+
+/* Answers a stat with the size at which that output would end, counted from the file's position. */
+void shell_stat(struct shell *shell, struct ctl_request *request);

@@ -27,6 +27,14 @@ enum {
 /* Names are dropped when they go, so a path through a workspace costs no request. */
 static const double LONG_TIMEOUT = 24 * 60 * 60;
 
+/*
+ * A lookup's attributes expire at once, so stat() never shows them and they need no call to the
+ * container. But the kernel ends a sendfile() at that size, which must therefore be large enough,
+ * and starts an append there, which must stay below `ulimit -f`.
+ */
+static const off_t SIZE_BOUND = (off_t)1 << 50;
+static const off_t SIZE_BOUND_WRITABLE = (off_t)16 << 20;
+
 static uint64_t directory_number(const struct ctl_place *place)
 {
     uint64_t number = place->workspace ? workspace_serial(place->workspace) : 0;
@@ -81,8 +89,8 @@ static struct stat attributes_of(struct mount *mount, const struct control_node 
 }
 
 /*
- * An open for writing that can be left midway keeps a number of its own, so that caller_holds() can
- * tell it from other opens of the same file.
+ * caller_holds() must tell one open of `exec` from another, so each starts with a number of its
+ * own. One at a time may show the usual number to fstat(), which vim checks before it saves.
  */
 static uint64_t unique_ino(const struct control_node *node)
 {
@@ -94,12 +102,13 @@ void control_reply_entry(fuse_req_t req, struct control_node *node)
     struct mount *mount = mount_of(req);
     bool lasts = node->kind == CONTROL_WORKSPACE || node->kind == CONTROL_JOBS;
 
-    /* A file's attributes expire at once. Nobody sees these, so they need no size. */
     struct fuse_entry_param entry = {
         .ino = node->id,
         .attr = attributes_of(mount, node),
         .entry_timeout = lasts ? LONG_TIMEOUT : 0,
     };
+    if (node->file)
+        entry.attr.st_size = ctl_is_writable(node->file) ? SIZE_BOUND_WRITABLE : SIZE_BOUND;
     if (node->file && node->file->is_midway)
         entry.attr.st_ino = unique_ino(node);
     node->shown_ino = entry.attr.st_ino;
@@ -117,7 +126,7 @@ static void answer_stat(struct control_call *call, UNUSED struct bytes data)
     if (found->mtime.tv_sec)
         attributes.st_atim = attributes.st_mtim = attributes.st_ctim = found->mtime;
 
-    if (call->request.open && call->request.open->writable && node->file->is_midway)
+    if (control_has_rival(call->mount->control, node, attributes.st_ino))
         attributes.st_ino = node->shown_ino;
     node->shown_ino = attributes.st_ino;
     fuse_reply_attr(call->req, &attributes, 0);

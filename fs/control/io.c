@@ -55,6 +55,22 @@ struct control_call *control_call_on(fuse_req_t req, struct control_node *node,
     return call;
 }
 
+static bool hears_closes(const struct opened_file *opened)
+{
+    return opened->open->writable && opened->open->file->is_midway;
+}
+
+bool control_has_rival(const struct control *control, const struct control_node *node, uint64_t ino)
+{
+    if (!node->opened || !hears_closes(node->opened))
+        return false;
+    const struct opened_file *other;
+    DL_FOREACH(control->opened, other)
+        if (other->node != node && other->node->shown_ino == ino && hears_closes(other))
+            return true;
+    return false;
+}
+
 void control_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     struct control *control = mount_of(req)->control;
@@ -71,15 +87,14 @@ void control_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
     opened->open = ctl_open(node->file, &node->place, writable);
     opened->node = control_node_ref(node);
     opened->references = 1;
-    bool hears_closes = writable && node->file->is_midway;
-    if (hears_closes)
+    if (hears_closes(opened))
         opened->opener = caller_process(fuse_req_ctx(req)->pid);
     DL_APPEND(control->opened, opened);
     node->opened = opened;
 
     info->fh = (uintptr_t)opened;
     info->direct_io = true;
-    info->noflush = !hears_closes;
+    info->noflush = !hears_closes(opened);
     if (fuse_reply_open(req, info) < 0)
         close_file(control, opened);
 }
@@ -93,6 +108,15 @@ void control_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
                   struct fuse_file_info *info)
 {
     struct control_node *node = control_node(req, id);
+
+    /*
+     * Many kernels serve sendfile() and splice() from the page cache even with direct I/O. Such a
+     * read has no owner. A shell's output has no offsets to cache by, and at EINVAL tools read().
+     */
+    if (!info->lock_owner && opened_file_of(info)->open->writable && node->file->write) {
+        fuse_reply_err(req, EINVAL);
+        return;
+    }
     struct control_call *call = control_call_on(req, node, opened_file_of(info), answer_read);
     call->request.offset = (uint64_t)offset;
     call->request.size = size;
@@ -117,11 +141,12 @@ static void answer_write(struct control_call *call, UNUSED struct bytes data)
     fuse_reply_write(call->req, call->size);
 }
 
-void control_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size,
-                   UNUSED off_t offset, struct fuse_file_info *info)
+void control_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_t offset,
+                   struct fuse_file_info *info)
 {
     struct control_node *node = control_node(req, id);
     struct control_call *call = control_call_on(req, node, opened_file_of(info), answer_write);
+    call->request.offset = (uint64_t)offset;
     call->size = size;
     call->settling = SETTLE_FILES;
     if (node->file->store)
@@ -189,7 +214,7 @@ void control_io_stop(struct control *control)
     while (control->opened) {
         struct opened_file *opened = control->opened;
         struct ctl_request request = {.end = ignore_end, .open = opened->open};
-        if (opened->open->file->closing && opened->open->writable)
+        if (hears_closes(opened))
             opened->open->file->closing(&request, CTL_OPENER_KILLED);
         close_file(control, opened);
     }

@@ -8,6 +8,10 @@ struct control_call *control_call_on(fuse_req_t req, struct control_node *node,
                                      struct opened_file *opened,
                                      void (*answer)(struct control_call *call, struct bytes data));
 
+/* Whether the node is open for text that can be left midway, and so is another that shows `ino`. */
+bool control_has_rival(const struct control *control, const struct control_node *node,
+                       uint64_t ino);
+
 void control_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
 void control_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
                   struct fuse_file_info *info);

@@ -168,6 +168,9 @@ int serve_output(UNUSED uint64_t id, const struct request *request, struct reply
     const struct shell *shell = find_shell(request->handle);
     if (!shell)
         return -EBADF;
+    struct stat status;
+    if (request->length == 0 && fstat(shell->output, &status) == 0)
+        reply->value = (uint64_t)status.st_size;
     size_t size = MIN(request->length, sizeof data);
     int got = checked(pread(shell->output, data, size, (off_t)request->offset));
     if (got > 0)

@@ -39,8 +39,9 @@
  *         container; E2BIG if JOB_QUEUE_MAX bytes are waiting.
  * FINISH  handle -> as FEED. No command follows: answered when the shell has exited. What it left
  *         in the background lives on. Not sent for a job.
- * OUTPUT  handle, offset, length -> data (of this shell's own output; short only at its end).
- *         Also while a command runs, and after the shell is over. Not sent for a job.
+ * OUTPUT  handle, offset, length -> data (of this shell's own output; short only at its end),
+ *         value (with a length of 0, the output's size). Also while a command runs, and after the
+ *         shell is over. Not sent for a job.
  * DROP    handle. Forgets it, as the loss of the back end does. No command follows. A shell
  *         that is running a command is ended, unless it is a job's: a job goes on through its
  *         queue. A FEED or FINISH under way fails with EINTR, best when the exit code is there.

@@ -225,6 +225,12 @@ def test_copying_exec_runs_nothing(ws):
     assert ws.read("output") == "earlier"
 
 
+def test_saving_exec_in_vim_runs_it(ws, tmp_path):
+    vim = "vim -es -N -u NONE -i NONE +'normal Goecho saved' +wq exec"
+    shell("dash", ws, f"HOME={tmp_path} {vim}")
+    assert ws.read("output") == "saved"
+
+
 def test_output_is_exact(any_ws):
     data = random.Random(2).randbytes(1 << 20)
     (any_ws.files / "data").write_bytes(data)
@@ -431,14 +437,14 @@ def test_a_shell_that_was_stopped_is_not_replaced(mount):
 
 
 def test_the_number_of_shells_is_limited(shared):
-    ws = shared("transport=agent", image=BUSYBOX)
+    ws = shared("transport=agent", "pids=1000", image=BUSYBOX)
     files = []
     try:
-        with raises_errno(errno.EMFILE, errno.EAGAIN):
+        with raises_errno(errno.EMFILE):
             for _ in range(300):
                 files.append(os.open(ws / "exec", os.O_WRONLY))
                 os.write(files[-1], b":\n")
-        assert len(files) > 100 and "shells are open" in ws.mount.log()
+        assert len(files) == 257 and "shells are open" in ws.mount.log()
     finally:
         for file in files:
             os.close(file)

@@ -3,6 +3,7 @@
 import errno
 import io
 import json
+import mmap
 import os
 import shutil
 import tarfile
@@ -57,6 +58,29 @@ def test_a_reader_that_trusts_the_size_gets_the_whole_value(ws):
         with opened(path, os.O_RDONLY) as file:
             size = os.fstat(file).st_size
             assert len(os.read(file, size + 1)) == size, path
+    with opened(ws / "exec") as file:
+        position = os.write(file, b"seq 1000\n")
+        assert os.fstat(file).st_size - position == len(os.read(file, 9999)) == 3893
+
+
+@pytest.mark.parametrize("cat", ["cat", "busybox cat"])
+def test_tools_that_copy_within_the_kernel_get_everything(ws, cat):
+    script = f"""
+        echo 'seq 50000' > workspace/script; {cat} workspace/script > exec
+        {cat} output > workspace/a; {cat} output | cat > workspace/b; cp output workspace/c
+        exec 3<> exec; {cat} workspace/script >&3; {cat} <&3 > workspace/d
+        {cat} status
+    """
+    assert shell("dash", ws, script).stdout == "running\n"
+    expected = run("seq", 50000).stdout
+    assert [name for name in "abcd" if (ws.files / name).read_text() != expected] == []
+
+
+def test_output_can_be_mapped(ws):
+    expected = ws.exec("seq 50000").encode()
+    with opened(ws / "output", os.O_RDONLY) as file:
+        with mmap.mmap(file, 0, mmap.MAP_PRIVATE, mmap.PROT_READ) as pages:
+            assert pages[:] == expected
 
 
 def test_truncating_and_removing_change_nothing(ws):
