@@ -36,6 +36,12 @@ static const char *take_quoted(const char *text, bool escapes, struct buf *word)
     return text + 1;
 }
 
+/* bash writes a line at a time, so the rest of a continued line would come too late. */
+static bool is_cut_off(const char *backslash)
+{
+    return backslash[1] == '\0' || strcmp(backslash + 1, "\n") == 0;
+}
+
 int word_take(const char **text, bool escapes, struct buf *word, struct cause *why)
 {
     const char *at = *text;
@@ -47,8 +53,8 @@ int word_take(const char **text, bool escapes, struct buf *word, struct cause *w
                 return fail(why, -EINVAL,
                             "a %c quote is never closed; close it within the same write", first);
         } else if (first == '\\') {
-            if (at[1] == '\0')
-                return fail(why, -EINVAL, "the text ends in a backslash; remove or double it");
+            if (is_cut_off(at))
+                return fail(why, -EINVAL, "the write ends in a backslash; put it all on one line");
             if (at[1] != '\n')
                 buf_append(word, at + 1, 1);
             at += 2;
@@ -67,12 +73,8 @@ int words_take_line(const char **text, struct buf *words, struct cause *why)
     while (*at && (*at != '\n' || count == 0)) {
         if (strchr(TYPED_SPACES, *at)) {
             at++;
-        } else if (at[0] == '\\' && at[1] == '\n') {
+        } else if (at[0] == '\\' && at[1] == '\n' && !is_cut_off(at)) {
             at += 2;
-            if (*at == '\0')
-                return fail(why, -EINVAL,
-                            "a line is continued with a backslash, but the rest did not come in "
-                            "the same write; put it all on one line");
         } else if (*at == '#') {
             at += strcspn(at, "\n");
         } else {

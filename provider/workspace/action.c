@@ -137,6 +137,14 @@ static int skip(UNUSED void *context)
     return 0;
 }
 
+static bool is_news(const struct action *action, int error)
+{
+    if (action->waiter)
+        return error != action->waiter->expected &&
+               !(action->vanished && has(action, ACTION_FINAL));
+    return !action->vanished && (error != -ECANCELED || has(action, ACTION_UNDOES));
+}
+
 static void report(struct action *action)
 {
     struct workspace *workspace = action->workspace;
@@ -147,7 +155,7 @@ static void report(struct action *action)
     /* A file operation's refusal comes by the dozen from one `ls` or editor. */
     if (action->waiter)
         log_line(workspace->name, "%s", line);
-    else if (!action->vanished)
+    else
         workspace_complain(workspace, has(action, ACTION_CHORE) ? HOUR : SECOND, line);
 }
 
@@ -155,14 +163,13 @@ static void on_worker_done(void *context, int error)
 {
     struct action *action = context;
     action->workspace->current = NULL;
-    if (error && action->oversight.cancelled) {
-        error = fail(&action->why, -ECANCELED, "it was interrupted, destroyed or unmounted");
-    }
+    if (error && action->oversight.cancelled)
+        error = fail(&action->why, -ECANCELED,
+                     "it was cut short by a signal, destroy, unmounting or the limit on its time");
     if (error == -EAGAIN && !*action->why.text)
         fail(&action->why, error, "this machine has no thread to spare; try again");
 
-    bool is_news = action->waiter || error != -ECANCELED || has(action, ACTION_UNDOES);
-    if (error && is_news && !(action->vanished && has(action, ACTION_FINAL)))
+    if (error && is_news(action, error))
         report(action);
     conclude(action, error == -ECANCELED && action->interrupted ? -EINTR : error);
 }

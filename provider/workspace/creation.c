@@ -92,6 +92,13 @@ static void undo(struct action *action)
                  "the collector will remove what was made of it, which failed now: %s", why.text);
 }
 
+/* It must give up before a mount on another machine takes it to be abandoned. */
+static bool begin_creation(struct action *action)
+{
+    action->patience = clock_steady() + CREATION_LIMIT - 10 * MINUTE;
+    return true;
+}
+
 static int create(struct action *action)
 {
     int error = claim(action);
@@ -151,7 +158,8 @@ static void start_creation(struct fleet *fleet, const char *name, const struct s
     workspace->making = true;
 
     static const struct action_type type = {"create it", ACTION_ANYTIME | ACTION_UNDOES,
-                                            .run = create, .end = end_creation};
+                                            .begin = begin_creation, .run = create,
+                                            .end = end_creation};
     struct action *action = action_new(workspace, &type, waiter);
     action->argument.early = early;
     action_submit(action);
@@ -203,15 +211,14 @@ struct assurance {
     char *name;
     struct settings settings;
     struct waiter *caller;
-    struct waiter step;
-    int retry_on; /* the error by which the step says that the other kind is due */
+    struct waiter step; /* its expected error says that the other kind of step is due */
     int attempts;
 };
 
 static void take_step(struct assurance *assurance)
 {
     struct workspace *workspace = fleet_find(assurance->fleet, assurance->name);
-    assurance->retry_on = workspace ? -ENOENT : -EEXIST;
+    assurance->step.expected = workspace ? -ENOENT : -EEXIST;
     if (workspace)
         workspace_await(workspace, &assurance->step);
     else
@@ -229,7 +236,7 @@ static void free_assurance(struct assurance *assurance)
 static void on_step_done(struct waiter *step, int error)
 {
     struct assurance *assurance = CONTAINER_OF(step, struct assurance, step);
-    if (error == assurance->retry_on && ++assurance->attempts < ENSURE_ATTEMPTS) {
+    if (error == step->expected && ++assurance->attempts < ENSURE_ATTEMPTS) {
         take_step(assurance);
         return;
     }

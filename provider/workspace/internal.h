@@ -35,6 +35,7 @@ struct workspace {
     struct transport *transport;
     struct transport_owner owner;
     const char *transport_name;
+    bool bereft; /* its back end was lost, and the engine has yet to show why */
 
     struct action *current, *queue;
     uv_timer_t timer;

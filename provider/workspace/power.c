@@ -125,6 +125,7 @@ int power_renew(struct action *action)
 struct attachment {
     struct action *action;
     struct backend *backend;
+    bool is_there;
 };
 
 static void attach(void *context)
@@ -137,14 +138,25 @@ static void attach(void *context)
         return;
     }
     workspace->transport_name = attachment->backend->ops->name;
-    transport_detach(workspace->transport);
+    workspace->bereft = false;
     transport_attach(workspace->transport, attachment->backend);
+}
+
+static void look_for_backend(void *context)
+{
+    struct attachment *attachment = context;
+    attachment->is_there = workspace_is_attached(attachment->action->workspace);
 }
 
 static int connect_backend(struct action *action)
 {
-    enum transport_choice choice = action->settings->transport;
+    /* One that lived through a pause may have commands running. A dead one fails the greeting. */
     struct attachment attachment = {.action = action};
+    workers_call(action->workspace->fleet->workers, look_for_backend, &attachment);
+    if (attachment.is_there)
+        return 0;
+
+    enum transport_choice choice = action->settings->transport;
     int error = -ENOEXEC;
     if (choice != TRANSPORT_SHELL)
         error = agent_connect(action->engine, &action->record, &attachment.backend, &action->why);

@@ -47,11 +47,15 @@ bool workspace_is_garbage(const struct workspace *workspace)
 static void judge(void *context)
 {
     struct action *action = context;
-    const struct workspace *workspace = action->workspace;
-    action->argument.condemned = workspace_is_garbage(workspace);
-    if (action->argument.condemned)
-        log_line(workspace->name, "collecting it: %s",
-                 workspace->error ? workspace->error : "its deadline and grace have passed");
+    action->argument.condemned = workspace_is_garbage(action->workspace);
+}
+
+static int look_and_judge(struct action *action)
+{
+    int error = action_inspect(action);
+    if (!error)
+        action_visit(action, judge);
+    return error;
 }
 
 static bool begin_collecting(struct action *action)
@@ -62,11 +66,17 @@ static bool begin_collecting(struct action *action)
 
 static int collect(struct action *action)
 {
-    int error = action_inspect(action);
-    if (error)
+    const struct standing *standing = &action->record.standing;
+    int error = look_and_judge(action);
+
+    /* Its creator may have finished, and then ended, between the look and the verdict. */
+    if (!error && action->argument.condemned && !standing->ready)
+        error = look_and_judge(action);
+    if (error || !action->argument.condemned)
         return error;
-    action_visit(action, judge);
-    return action->argument.condemned ? destroy(action) : 0;
+    log_line(standing->name, "collecting it: %s",
+             standing->ready ? "its deadline and grace have passed" : "it was left half made");
+    return destroy(action);
 }
 
 void workspace_collect(struct workspace *workspace, struct waiter *waiter)

@@ -144,12 +144,15 @@ static size_t edit_distance(const char *typed, const char *name)
     return row[size];
 }
 
+/* A part of a name counts as a near miss. */
 static const struct setting *nearest(const char *name, size_t *distance)
 {
     const struct setting *best = table;
     *distance = SIZE_MAX;
     for (const struct setting *setting = table; setting < table_end; setting++) {
         size_t edits = edit_distance(name, setting->name);
+        if (strlen(name) >= 3 && strcasestr(setting->name, name))
+            edits = MIN(edits, 2);
         if (edits < *distance) {
             *distance = edits;
             best = setting;
@@ -176,7 +179,7 @@ static const struct setting *identify(const char *word, const struct setting *pr
         fail(why, 0,
              "what follows env= is not a setting; quote a value's spaces, and in -o write its "
              "commas as \\,");
-    else if (distance <= 2 || (strlen(name) >= 3 && strcasestr(setting->name, name)))
+    else if (distance <= 2)
         fail(why, 0, "unknown setting \"%s\"; did you mean %s?", name, setting->name);
     else
         fail(why, 0, "unknown setting \"%s\"; sbxfs --help lists them", name);
@@ -235,10 +238,26 @@ int settings_apply_options(struct settings *settings, const char *options, struc
 
 /* ---- create ---- */
 
+static char *before_path(const char *url)
+{
+    const char *host = strstr(url, "://");
+    host = host ? host + 3 : url;
+    return xmemdup(url, (size_t)(host - url) + strcspn(host, "/"));
+}
+
+/* A * also matches slashes, but one in a glob's host must not reach into the path. */
+static bool matches(const char *glob, const char *text)
+{
+    autofree char *glob_host = before_path(glob);
+    autofree char *host = before_path(text);
+    return fnmatch(glob, text, 0) == 0 &&
+           (strcmp(glob_host, glob) == 0 || fnmatch(glob_host, host, 0) == 0);
+}
+
 static bool is_allowed(const struct buf *globs, const char *text)
 {
     for (const char *glob = NULL; (glob = words_next(buf_bytes(globs), glob));) {
-        if (fnmatch(glob, text, 0) == 0)
+        if (matches(glob, text))
             return true;
     }
     return false;

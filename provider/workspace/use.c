@@ -90,33 +90,12 @@ void workspace_on_wanted(struct transport_owner *owner)
         action_submit(action_new(workspace, &type, NULL));
 }
 
-static int explain_loss(struct action *action)
-{
-    int error = action_inspect(action);
-    const struct record *record = &action->record;
-    const char *name = record->standing.name;
-    const char *cause = action->argument.loss.text;
-    if (action->vanished || (!error && !record->standing.ready))
-        log_line(name, "it was destroyed from outside this mount");
-    else if (error)
-        log_line(name, "lost the connection to its container: %s; %s", cause, action->why.text);
-    else if (record->standing.deadline <= clock_wall())
-        log_line(name, "expired; its files are kept for the grace period");
-    else if (record->state == CONTAINER_RUNNING)
-        log_line(name, "lost the connection to its container; the next use reconnects: %s", cause);
-    else
-        log_line(name, "its container was %s from outside this mount; the next use starts it",
-                 record->state == CONTAINER_ABSENT   ? "removed"
-                 : record->state == CONTAINER_PAUSED ? "paused"
-                                                     : "stopped");
-    return 0;
-}
-
 void workspace_on_lost(struct transport_owner *owner, const char *cause)
 {
-    static const struct action_type type = {"look at it", ACTION_CHORE, .run = explain_loss};
     struct workspace *workspace = CONTAINER_OF(owner, struct workspace, owner);
-    struct action *action = action_new(workspace, &type, NULL);
-    fail(&action->argument.loss, 0, "%s", cause);
-    action_submit(action);
+    if (workspace_status(workspace) != WORKSPACE_EXPIRED) {
+        log_line(workspace->name, "lost the connection, which the next use restores: %s", cause);
+        workspace->bereft = true;
+    }
+    workspace_refresh(workspace);
 }

@@ -107,6 +107,25 @@ static void judge_readiness(struct workspace *workspace, const struct record *re
         workspace_set_error(workspace, "the mount that was creating or destroying it has ended");
 }
 
+static void follow_state(struct workspace *workspace, enum container_state state)
+{
+    static const char *const fates[] = {[CONTAINER_ABSENT] = "removed",
+                                        [CONTAINER_STOPPED] = "stopped",
+                                        [CONTAINER_PAUSED] = "paused"};
+    if (state == CONTAINER_RUNNING && workspace->record.state != CONTAINER_RUNNING) {
+        workspace->running_since = clock_steady();
+        vigil_begin(&workspace->vigil, workspace->running_since);
+    }
+    if (state != CONTAINER_RUNNING && workspace->bereft) {
+        log_line(workspace->name, "its container was %s, and not by this mount", fates[state]);
+        workspace->bereft = false;
+    }
+
+    /* So the next use resumes it. Work that is under way may yet outlast a short pause. */
+    if (state == CONTAINER_PAUSED && transport_idle_since(workspace->transport) != NEVER)
+        transport_detach(workspace->transport);
+}
+
 void workspace_learn(struct workspace *workspace, struct record *record)
 {
     if (workspace->gone)
@@ -116,17 +135,12 @@ void workspace_learn(struct workspace *workspace, struct record *record)
     if (record->state == CONTAINER_ABSENT)
         fill_in(workspace, record);
     judge_readiness(workspace, record);
-
-    msec_t now = clock_steady();
-    const struct record *known = &workspace->record;
-    if (record->state == CONTAINER_RUNNING && known->state != CONTAINER_RUNNING) {
-        workspace->running_since = now;
-        vigil_begin(&workspace->vigil, now);
-    }
+    follow_state(workspace, record->state);
 
     /* Whoever moved it may have found the container stopped, just as this mount started it. */
-    if (record->standing.deadline != known->standing.deadline && workspace_is_attached(workspace))
-        workspace->vigil.renew_at = now;
+    if (record->standing.deadline != workspace->record.standing.deadline &&
+        workspace_is_attached(workspace))
+        workspace->vigil.renew_at = clock_steady();
 
     record_clear(&workspace->record);
     record_copy(&workspace->record, record);

@@ -24,6 +24,7 @@ enum workspace_status {
  */
 struct waiter {
     void (*done)(struct waiter *waiter, int error);
+    int expected; /* an error that the caller deals with, and that needs no logging; or 0 */
 
     /* The action's. */
     void (*cancel)(struct waiter *waiter);

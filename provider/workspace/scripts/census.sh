@@ -19,7 +19,7 @@ is_dead() {
 }
 
 # One that ends during the look may have left a child that is not in the list, so it counts too.
-look() {
+look_once() {
     verdict=0
     for process in /proc/[0-9]*; do
         case ${process#/proc/} in 1 | "$$") continue ;; esac
@@ -35,6 +35,11 @@ look() {
         [ "${fields%% *}" != 0 ] || verdict=4
     done 2>/dev/null
     return $verdict
+}
+
+# One of sbxfs's own may be caught as it starts or ends.
+look() {
+    look_once || look_once || look_once
 }
 
 discard() {
