@@ -1,5 +1,6 @@
 """What is written to and read from files in workspace/. The docker CLI says what is inside."""
 
+import contextlib
 import errno
 import hashlib
 import mmap
@@ -104,19 +105,33 @@ def test_huge_sparse_files(any_ws):
             file.seek(3 * far, os.SEEK_DATA)
 
 
-def test_a_failed_write_fails_and_harms_nothing(any_ws):
-    """The data that the container refused must not be taken for anything else."""
-    data = b"\ntouch /workspace/run\n" * 5000
-    beyond = 2**62
-    if any_ws.inside(f"truncate -s {beyond} probe; rm probe", check=False).stderr == "":
-        pytest.skip("the volume's file system has no size limit to run into")
+def test_a_full_volume_fails_writes_and_harms_nothing(mount, transport, image):
+    demo = mount(f"transport={transport}", image=image).mkdir()
+    [volume] = [m["Source"] for m in demo.inspect()["Mounts"] if m["Destination"] == "/workspace"]
+    run("mount", "-t", "tmpfs", "-o", "size=256k", "small", volume)
+    try:
+        demo.write("status", "restart")
+        # Data that the container refused must not be taken for anything else.
+        data = b"\nmkdir /workspace/run\n" * 20000
+        with raises_errno(errno.ENOSPC):
+            (demo.files / "large").write_bytes(data)
+        with raises_errno(errno.ENOSPC), open(demo.files / "pieces", "wb", buffering=0) as file:
+            demo.inside("truncate -s 100k large")
+            for _ in range(10):
+                file.write(data[:30000])
+        demo.inside("cat /dev/zero >>large", check=False)
+        for flags in os.O_TRUNC, os.O_APPEND:
+            descriptor = os.open(demo.files / "small", os.O_CREAT | os.O_WRONLY | flags)
+            with raises_errno(errno.ENOSPC):
+                os.write(descriptor, b"x")
+            with contextlib.suppress(OSError):
+                os.close(descriptor)
 
-    with raises_errno(errno.EFBIG, errno.EINVAL):
-        with open(any_ws.files / "file", "wb", buffering=0) as file:
-            file.write(b"kept")
-            os.pwrite(file.fileno(), data, beyond)
-    assert any_ws.inside("ls; cat file").stdout == "file\nkept"
-    assert (any_ws.files / "file").read_text() == "kept"
+        (demo.files / "large").unlink()
+        (demo.files / "small").write_text("fits")
+        assert demo.inside("ls; cat small").stdout == "pieces\nsmall\nfits"
+    finally:
+        run("umount", "--lazy", volume)
 
 
 def test_fallocate(any_ws):

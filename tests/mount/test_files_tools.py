@@ -141,11 +141,11 @@ def outcome(step, root):
     return "done"
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_random_changes_match_a_local_directory(any_ws, tmp_path, seed):
+def test_random_changes_match_a_local_directory(any_ws, tmp_path):
+    seed = os.environ.get("SBXFS_SEED", "") + any_ws.transport + any_ws.mount.image
     chance, model = random.Random(seed), tmp_path / "model"
     model.mkdir()
-    for count in range(400 if any_ws.transport == "agent" else 50):
+    for count in range(600 if any_ws.transport == "agent" else 80):
         step = random_step(chance, model)
         assert outcome(step, any_ws.files) == outcome(step, model), f"step {count}"
 

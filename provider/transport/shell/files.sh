@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2015 # `A && B || C` is meant: C runs if either fails
+# shellcheck shell=sh disable=SC2154 # variables are shared with the other files
+# shellcheck disable=SC2015 # `A && B || C` is meant: C runs if either fails
 #
 # The file operations; see serve.sh. A request first says where it acts, with `enter` and `named` or
 # with `held`, and then calls one op_ function. Every name starts with ./ so none is an option.
@@ -315,7 +316,7 @@ op_write() {
         dd bs="$2" count=1 iflag=fullblock status=none >&6 || exit
     else
         allowed rw open_to_update
-        if [ "$1" = 0 ]; then
+        if [ "$1" = 0 ] && [ "$head_reports_errors" ]; then
             head -c "$2" >&6 || exit
         else
             dd bs="$2" count=1 iflag=fullblock seek="$1" oflag=seek_bytes conv=notrunc \

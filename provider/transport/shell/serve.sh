@@ -79,6 +79,9 @@ begin() {
     export LC_ALL=C
     cd / || exit
     require_programs </dev/null
+    # The head of busybox can fail to write and still exit with 0.
+    # shellcheck disable=SC2034 # for op_write
+    head_reports_errors=$(head -c 1 /dev/zero 2>/dev/null >/dev/full || echo yes)
     make_private && sweep_shells
     set -f
     exec 3>&1 6<&0
