@@ -6,6 +6,8 @@ unit_tests = {
   'quantities': base,
   'settings': workspace,
   'words': base,
+  'symlink': declare_dependency(sources: '../../fs/files/symlink.c', dependencies: base),
+  'wire': transport,
   'docker_parsers': engine,
   'docker_state': engine,
   'shell_answer': transport,
@@ -15,3 +17,10 @@ unit_tests = {
 foreach name, layer : unit_tests
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka, layer]))
 endforeach
+
+# The static agent cannot be sanitized, so this test runs a dynamic one.
+test(
+  'agent',
+  executable('test_agent', 'test_agent.c', dependencies: [cmocka, transport]),
+  args: executable('dynamic_agent', agent_sources, include_directories: root, dependencies: threads),
+)
