@@ -33,7 +33,7 @@ static int make_directories(const char *path)
         *slash = '\0';
         mkdir(partial, ACCESSPERMS);
     }
-    return mkdir(path, ACCESSPERMS) < 0 ? -errno : 0;
+    return mkdir(path, ACCESSPERMS) < 0 && errno != EEXIST ? -errno : 0;
 }
 
 int mountpoint_prepare(const char *path, char **absolute, struct cause *why)

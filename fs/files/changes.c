@@ -94,6 +94,8 @@ static void apply(struct node *watched, const struct change *change, struct task
     } else if (!own) {
         if (node)
             node_doubt(node, (change->mask & CONTENT_CHANGES) ? CONTENT : ATTRIBUTES);
+        if (node && (change->mask & IN_ATTRIB) && node->tree->mount->settings->allow_other)
+            node_doubt_mode(node);
         if (change->name[0])
             replay_change(watched, node, change);
     }

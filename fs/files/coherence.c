@@ -65,6 +65,19 @@ void link_doubt(struct link *link)
     node_check_cover(link->node);
 }
 
+static void entries_doubt(struct node *dir)
+{
+    for (struct link *link = dir->dir.entries; link; link = link->hh.next)
+        link_doubt(link);
+}
+
+void node_doubt_mode(struct node *node)
+{
+    entries_doubt(node);
+    for (struct link *link = node->names; link; link = link->next)
+        link_doubt(link);
+}
+
 void node_lose_watch(struct node *node)
 {
     if (node->watch != 0)
@@ -72,8 +85,7 @@ void node_lose_watch(struct node *node)
     node->watch = 0;
     node->dir.probed = false;
     node_check_cover(node);
-    for (struct link *link = node->dir.entries; link; link = link->hh.next)
-        link_doubt(link);
+    entries_doubt(node);
 }
 
 static void take_watch(struct node *node, uint32_t watch)
@@ -100,7 +112,10 @@ static void take_attr(struct node *node, const struct attr *attr)
     if (attr->size != node->attr.size || !is_same_time(attr->mtime, node->attr.mtime))
         forget_content(node);
     take_watch(node, attr->watch);
+    bool was_open = is_open_to_all(node);
     node->attr = *attr;
+    if (was_open && !is_open_to_all(node))
+        entries_doubt(node);
     node->fresh = node_is_covered(node);
     if (!node->fresh && node->attr_told)
         node_check_cover(node);
@@ -217,8 +232,7 @@ void tree_doubt(struct tree *tree)
     struct node *node;
     DL_FOREACH(tree->nodes, node) {
         node_doubt(node, CONTENT);
-        for (struct link *link = node->dir.entries; link; link = link->hh.next)
-            link_doubt(link);
+        entries_doubt(node);
     }
     tree->all_doubted = true;
 }

@@ -45,6 +45,9 @@ struct link *link_assume(struct node *dir, const char *name, struct node *node);
 /* The name must be asked about before it is used again. */
 void link_doubt(struct link *link);
 
+/* Strangers must look it and its entries up again, and are then judged by its new mode. */
+void node_doubt_mode(struct node *node);
+
 /* Removes a name that is no more, here and from the kernel. */
 void link_revoke(struct link *link);
 

@@ -32,9 +32,8 @@ static void finish_lookup(struct task *task, const struct reply *reply)
  * The kernel is never allowed to remember that a name is absent: we could not take that back after
  * missing some changes. A complete listing gives the same answer almost as fast.
  */
-void files_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+static void look_up(fuse_req_t req, struct node *dir, const char *name)
 {
-    struct node *dir = node_of(parent);
     struct link *link = link_find(dir, name);
     int error = strlen(name) > NAME_MAX ? -ENAMETOOLONG : may_use(req, dir, X_OK);
     if (error == 0 && !link && dir->dir.complete)
@@ -53,6 +52,31 @@ void files_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     }
 }
 
+static void finish_checking_dir(struct task *task, const struct reply *reply)
+{
+    autofree char *name = task->state;
+    if (reply->error == 0)
+        node_learn(task->node, &reply->attr);
+    if (reply->error == 0 && task->req)
+        look_up(task->req, task->node, name);
+    else
+        reply_error(task->req, reply->error);
+}
+
+/* A stranger is judged by modes, and every use of a name begins with a lookup that refreshes them.
+ */
+void files_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+    struct node *dir = node_of(parent);
+    if (!is_stranger(req) || node_is_current(dir)) {
+        look_up(req, dir, name);
+        return;
+    }
+    struct task *task = task_on_node(req, dir, OP_STAT, finish_checking_dir);
+    task->state = xstrdup(name);
+    task_send(task);
+}
+
 static void finish_getattr(struct task *task, const struct reply *reply)
 {
     struct node *node = task->node;
@@ -62,7 +86,7 @@ static void finish_getattr(struct task *task, const struct reply *reply)
     /* A file that was replaced before we could hold it inside is still open here. */
     bool last_known_will_do = task->quiet || (reply->error == -ESTALE && node->file.handles);
     if (reply->error == 0 || last_known_will_do)
-        reply_attr(task->req, node);
+        reply_stat(task->req, node);
     else
         reply_error(task->req, reply->error);
 }
@@ -71,7 +95,7 @@ void files_getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info *
 {
     struct node *node = node_of(id);
     if (node_is_current(node)) {
-        reply_attr(req, node);
+        reply_stat(req, node);
         return;
     }
     struct task *task = task_on_node(req, node, OP_STAT, finish_getattr);

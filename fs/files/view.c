@@ -87,7 +87,7 @@ struct stat view_stat(const struct node *node)
         .st_ino = view_ino(node),
         .st_mode = attr->mode,
         .st_nlink = attr->nlink,
-        .st_uid = node->guarded ? NOBODY : view_uid(node),
+        .st_uid = view_uid(node),
         .st_gid = view_gid(node),
         .st_rdev = attr->rdev,
         .st_size = (off_t)attr->size,
@@ -101,14 +101,13 @@ struct stat view_stat(const struct node *node)
 
 double view_attr_timeout(struct node *node)
 {
-    if (!node_is_current(node))
+    if (!node_is_current(node) || node->guarded)
         return 0;
     node->attr_told = true;
     return CACHE_TIMEOUT;
 }
 
-/* The kernel walks cached names without asking us who may. */
-static bool is_open_to_all(const struct node *dir)
+bool is_open_to_all(const struct node *dir)
 {
     const mode_t search = S_IXUSR | S_IXGRP | S_IXOTH;
     return !dir->tree->mount->settings->allow_other || (dir->attr.mode & search) == search;
@@ -137,6 +136,20 @@ void reply_attr(fuse_req_t req, struct node *node)
     if (!req)
         return;
     const struct stat status = view_stat(node);
+    fuse_reply_attr(req, &status, view_attr_timeout(node));
+}
+
+/*
+ * Only stat sees the guard, and it asks every time. Whatever else we answer names the true owner,
+ * or the kernel would refuse them the ACL that `cp -a` sets.
+ */
+void reply_stat(fuse_req_t req, struct node *node)
+{
+    if (!req)
+        return;
+    struct stat status = view_stat(node);
+    if (node->guarded)
+        status.st_uid = NOBODY;
     fuse_reply_attr(req, &status, view_attr_timeout(node));
 }
 

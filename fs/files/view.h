@@ -12,6 +12,9 @@ gid_t view_gid(const struct node *node);
 uint32_t container_uid(const struct node *node, uid_t uid);
 uint32_t container_gid(const struct node *node, gid_t gid);
 
+/* The kernel walks cached names without asking who may, so only then are they cached. */
+bool is_open_to_all(const struct node *dir);
+
 struct stat view_stat(const struct node *node);
 
 /* These are for answers to the kernel, and note what it is being told. */
@@ -20,7 +23,8 @@ struct fuse_entry_param view_entry(struct link *link);
 
 /* Each takes a request that is NULL, having been answered already. */
 void reply_error(fuse_req_t req, int error);
-void reply_attr(fuse_req_t req, struct node *node);
+void reply_stat(fuse_req_t req, struct node *node); /* to getattr */
+void reply_attr(fuse_req_t req, struct node *node); /* to setattr */
 
 void reply_entry(fuse_req_t req, struct link *link);
 

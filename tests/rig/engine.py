@@ -16,7 +16,7 @@ DEBIAN = "localhost/sbxfs-test-debian:latest"
 BUSYBOX = "localhost/sbxfs-test-busybox:latest"
 
 ROOTFS_ARGUMENTS = {
-    DEBIAN: ["debian", "ca-certificates", "git", "openssh-sftp-server", "procps"],
+    DEBIAN: ["debian", "ca-certificates", "git", "openssh-sftp-server", "procps", "sqlite3"],
     BUSYBOX: ["busybox"],
 }
 ENGINE_SCRIPT = ROOT / "scripts" / "engine"

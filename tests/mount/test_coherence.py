@@ -1,0 +1,224 @@
+"""The caches are never stale, whatever is done from either side."""
+
+import errno
+import mmap
+import os
+import random
+import shlex
+import stat
+import time
+from pathlib import Path
+
+import pytest
+
+from rig import raises_errno, run, wait_for
+from rig.callers import opened
+
+NAMES = ["a", "b", "c", "d"]
+
+# With the agent stopped, more changes happen than its inotify queue holds.
+OVERFLOW = """
+agent=$(pgrep -ox sbxfs-agent); kill -STOP $agent
+perl -e 'for (0 .. shift) { utime undef, undef, $_ % 2 ? "flood" : "." }' \
+    "$(cat /proc/sys/fs/inotify/max_queued_events)"
+"""
+
+
+def volume(workspace):
+    """Where the engine keeps /workspace on this machine."""
+    mounts = workspace.inspect()["Mounts"]
+    return Path(next(m["Source"] for m in mounts if m["Destination"] == "/workspace"))
+
+
+def snapshot(root):
+    """All that a program can learn of a tree, with each name looked up before it is listed."""
+    found = {}
+
+    def visit(path):
+        status = os.lstat(path)
+        facts = [status.st_mode, status.st_nlink, status.st_size, status.st_ino % 2**32]
+        facts += [status.st_mtime_ns, status.st_ctime_ns]
+        if stat.S_ISDIR(status.st_mode):
+            present = [name for name in NAMES if os.path.lexists(path / name)]
+            listed = sorted(os.listdir(path))
+            facts += [present, listed]
+            for name in listed:
+                visit(path / name)
+        else:
+            facts.append(os.readlink(path) if path.is_symlink() else path.read_bytes())
+        found[str(path.relative_to(root))] = facts
+
+    visit(root)
+    found["."][3] = 0  # the mount has its own number for this
+    return found
+
+
+def random_command(chance):
+    """One change, as a line of sh that may well fail."""
+
+    def path():
+        return "/".join(chance.choices(NAMES, k=chance.choice([1, 1, 2, 2, 3])))
+
+    text = shlex.quote(str(chance.random()) * chance.choice([1, 1, 500]))
+    return chance.choice(
+        [
+            f"mkdir -p {path()}",
+            f"mkdir -p {path()}",
+            f"echo {text} > {path()}",
+            f"echo {text} > {path()}",
+            f"echo {text} >> {path()}",
+            f"echo {text[:9].strip(chr(39))} 1<> {path()}",
+            f"truncate -s {chance.randrange(9000)} {path()}",
+            f"touch -h -d @{chance.randrange(10**9)} {path()}",
+            f"chmod {chance.choice([700, 755, 775])} {path()}",
+            f"ln {path()} {path()}",
+            f"ln -s nowhere{chance.randrange(9)} {path()}",
+            f"mv -T {path()} {path()}",
+            f"mv -T {path()} {path()}",
+            f"rm -r {path()}",
+        ]
+    )
+
+
+def random_script(chance):
+    commands = (random_command(chance) for _ in range(chance.randrange(1, 8)))
+    return "".join(f"({command}) 2>/dev/null || :\n" for command in commands)
+
+
+@pytest.mark.parametrize(
+    "options, rounds, overflow",
+    [
+        pytest.param((), 80, False, id="watched"),
+        pytest.param(("env=SBXFS_WATCHES=8",), 60, False, id="few-watches"),
+        pytest.param(("env=SBXFS_WATCHES=0",), 25, False, id="no-watches"),
+        pytest.param((), 4, True, id="overflowing"),
+        pytest.param(("transport=shell",), 4, False, id="shell"),
+    ],
+)
+def test_random_changes_from_both_sides(shared, options, rounds, overflow):
+    workspace = shared(*options)
+    truth = volume(workspace)
+    chance = random.Random(int(os.environ.get("SBXFS_SEED", rounds)))
+    (workspace.files / "flood").touch()
+
+    for count in range(rounds):
+        run("sh", "-c", random_script(chance), cwd=workspace.files)
+        script = random_script(chance)
+        workspace.exec(f"{{ {OVERFLOW}{script}kill -CONT $agent; }}" if overflow else script)
+        assert snapshot(workspace.files) == snapshot(truth), f"round {count}:\n{script}"
+
+
+def test_random_changes_from_both_sides_at_once(ws):
+    chance = random.Random(1)
+    for count in range(10):
+        inside, outside = ("".join(random_script(chance) for _ in range(8)) for _ in range(2))
+        (ws.files / "script").write_text(inside)
+        run(
+            "sh", "-c", f"echo 'sh script' > ../exec &\n{outside}ls -lR >/dev/null 2>&1; wait",
+            cwd=ws.files,
+        )
+        ws.exec("true")
+        assert snapshot(ws.files) == snapshot(volume(ws)), f"round {count}"
+
+
+def test_a_change_that_keeps_size_and_mtime_shows(transport_ws):
+    path = transport_ws.files / "f"
+    path.write_text("before")
+    with opened(path, os.O_RDONLY) as held, mmap.mmap(held, 0, prot=mmap.PROT_READ) as mapped:
+        assert mapped[:] == path.read_bytes() == b"before"
+        transport_ws.exec("touch -r f /tmp/was; printf after. 1<> f; touch -r /tmp/was f")
+        assert mapped[:] == os.pread(held, 9, 0) == path.read_bytes() == b"after."
+
+
+def test_a_change_shows_without_any_command(ws):
+    path = ws.files / "f"
+    path.write_text("before")
+    assert path.read_text() == "before" and os.listdir(ws.files) == ["f"]
+    ws.inside("printf after. 1<> f; mkdir new")
+    wait_for(lambda: path.read_text() == "after." and len(os.listdir(ws.files)) == 2, timeout=2)
+
+
+def test_a_write_by_way_of_a_link_elsewhere_shows(ws):
+    path = ws.files / "f"
+    path.write_text("before")
+    assert path.read_text() == "before"
+    ws.exec("mkdir -p x/y; ln f x/y/g; printf after. 1<> x/y/g; rm -r x")
+    assert path.read_text() == "after."
+
+
+def test_what_is_cached_is_served_while_the_container_is_frozen(ws):
+    ws.exec("mkdir d; for i in 1 2 3; do echo $i > d/$i; done")
+    expected = snapshot(ws.files)
+    assert snapshot(ws.files) == expected
+    ws.engine.docker("pause", ws.container)
+    try:
+        started = time.monotonic()
+        assert snapshot(ws.files) == expected
+        assert time.monotonic() - started < 20  # a request would have waited for 30 s
+    finally:
+        ws.engine.docker("unpause", ws.container)
+
+
+@pytest.mark.parametrize("command", ["rm f", "echo new > g; mv g f", "echo more >> f; rm f"])
+def test_a_file_opened_from_the_cache_outlives_its_name(ws, command):
+    path = ws.files / "f"
+    path.write_text("old\n")
+    assert path.read_text() == "old\n"
+    with opened(path, os.O_RDONLY) as held:
+        ws.exec(command)
+        os.posix_fadvise(held, 0, 0, os.POSIX_FADV_DONTNEED)
+        assert os.read(held, 99) == (b"old\nmore\n" if "more" in command else b"old\n")
+        assert os.fstat(held).st_nlink == 0
+
+
+def test_a_working_directory_follows_a_rename_inside(ws):
+    script = "cd workspace/a; echo 'mv a b' > ../../exec; /bin/pwd -P; cat f"
+    ws.exec("mkdir a; echo here > a/f")
+    assert run("sh", "-c", script, cwd=ws.path).stdout == f"{ws.files}/b\nhere\n"
+
+
+def test_what_changed_while_it_was_stopped_shows(sbx):
+    demo = sbx.mkdir()
+    truth = volume(demo)
+    demo.exec("mkdir d; echo old > d/f; echo old > d/gone")
+    snapshot(demo.files)
+    with opened(demo.files / "d" / "f", os.O_RDONLY) as held:
+        demo.write("status", "stop")
+        (truth / "d" / "f").write_text("new\n")
+        (truth / "d" / "gone").rename(truth / "d" / "came")
+        assert os.read(held, 9) == b"new\n"
+    assert snapshot(demo.files) == snapshot(truth)
+
+
+def test_a_scan_does_not_serve_files_that_changed_after_they_were_fetched(ws):
+    ws.exec("for i in $(seq 40); do echo old > $i; done")
+    names = os.listdir(ws.files)
+    for name in names[:5]:
+        assert (ws.files / name).read_text() == "old\n"
+    ws.exec("for f in *; do printf new 1<> $f; done")
+    assert {(ws.files / name).read_text() for name in names} == {"new\n"}
+
+
+@pytest.mark.parametrize("side", ["inside", "host"])
+def test_read_ahead_does_not_serve_what_has_changed(ws, side):
+    ws.exec("head -c 8M /dev/zero > f")
+    with opened(ws.files / "f") as held:
+        assert os.read(held, 1 << 20) == bytes(1 << 20)
+        if side == "host":
+            with opened(ws.files / "f", os.O_WRONLY) as writer:
+                os.pwrite(writer, b"x", 2 << 20)
+        else:
+            ws.exec("printf x | dd of=f bs=1M seek=2 conv=notrunc")
+        assert os.read(held, 2 << 20).strip(b"\0") == b"x"
+
+
+def test_a_late_failure_reaches_every_close(ws):
+    too_far = 2**62  # for any volume
+    descriptor = os.open(ws.files / "f", os.O_WRONLY | os.O_CREAT)
+    os.write(descriptor, b"first")
+    os.pwrite(descriptor, b"second", too_far)
+    for call in (os.fsync, lambda fd: os.close(os.dup(fd)), os.close):
+        with raises_errno(errno.EFBIG):
+            call(descriptor)
+    assert (ws.files / "f").stat().st_size == 5
+    assert "closing it will fail" in ws.mount.log()

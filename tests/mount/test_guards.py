@@ -1,0 +1,158 @@
+"""Neither links nor git let a workspace's files reach out to the host."""
+
+import os
+
+import pytest
+
+from rig import USER, as_user, run
+from rig.callers import started
+
+NOBODY = 65534
+IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
+
+
+@pytest.fixture
+def secret(tmp_path):
+    path = tmp_path / "secret"
+    path.write_text("the host's")
+    return path
+
+
+def climb(workspace, depth, target):
+    """The relative path that would lead from `depth` directories down in workspace/ to `target`."""
+    return os.path.relpath(target, workspace.files.joinpath(*["d"] * depth))
+
+
+def assert_contained(workspace, path):
+    assert not path.exists()
+    assert os.path.realpath(path).startswith(f"{workspace.path}/")
+
+
+def test_links_that_lead_out_dangle(transport_ws, secret):
+    ws = transport_ws
+    targets = [secret, "/", "../exec", "../../.ctl", ws / "exec", climb(ws, 0, secret)]
+    ws.exec("\n".join(f"ln -s {target} {count}" for count, target in enumerate(targets)))
+    for count in range(len(targets)):
+        assert_contained(ws, ws.files / str(count))
+
+
+def test_a_chain_of_links_does_not_climb(ws):
+    ws.exec("mkdir d; ln -s .. d/up; ln -s d/up/../exec via; ln -s . here; ln -s here/../exec via2")
+    assert (ws.files / "d" / "up").samefile(ws.files)
+    assert_contained(ws, ws.files / "via")
+    assert_contained(ws, ws.files / "via2")
+
+
+def test_links_that_stay_inside_work(ws):
+    target = "../.pnpm/a@1/node_modules/a"
+    ws.exec(
+        f"mkdir -p n/.bin n/.pnpm/a@1/node_modules; echo ok > n/.pnpm/a@1/node_modules/a\n"
+        f"ln -s {target} n/.bin/a; ln -s /workspace/n/.bin/a absolute"
+    )
+    assert os.readlink(ws.files / "n" / ".bin" / "a") == target
+    assert (ws.files / "absolute").read_text() == "ok\n"
+
+
+@pytest.mark.parametrize("side", ["inside", "host"])
+@pytest.mark.parametrize(
+    "change, path", [("mv a/b/l l", "l"), ("ln a/b/l l", "l"), ("mv a/b b", "b/l")]
+)
+def test_a_cached_link_is_judged_where_it_is_now(ws, side, change, path):
+    ws.exec("mkdir -p a/b; echo inner > exec; ln -s ../../exec a/b/l")
+    assert (ws.files / "a" / "b" / "l").read_text() == "inner\n"
+    ws.exec(change) if side == "inside" else run("sh", "-c", change, cwd=ws.files)
+    assert_contained(ws, ws.files / path)
+
+
+def test_a_directory_moved_up_and_down_during_lookups_leads_nowhere(ws):
+    ws.exec("mkdir -p a/b; echo inner > status; ln -s ../../status a/b/l")
+    (ws.files / "mover").write_text('rename("a/b", "b"), rename("b", "a/b") until -e "end"')
+    seen = set()
+    with started(ws, "sh", "-c", "echo 'perl mover' > exec") as moving:
+        for _ in range(500):
+            for path in ("a/b/l", "b/l"):
+                try:
+                    seen.add((ws.files / path).read_text())
+                except OSError:
+                    seen.add(None)
+        (ws.files / "end").touch()
+        assert moving.wait() == 0
+    assert None in seen and seen <= {None, "inner\n"}
+
+
+def test_links_made_by_host_tools_are_guarded_too(ws, secret):
+    ws.exec(f"mkdir t; ln -s {secret} t/absolute; ln -s {climb(ws, 1, secret)} t/relative")
+    ws.exec("tar -cf t.tar t; rm -r t")
+    run("tar", "-xf", "t.tar", cwd=ws.files)
+    for name in ("absolute", "relative"):
+        assert_contained(ws, ws.files / "t" / name)
+
+
+def test_guarded_links_are_turned_back_when_copied_in(ws, tmp_path):
+    targets = ["/usr/bin/env", "../../100%/x", "/workspace/f", "f"]
+    ws.exec("mkdir t\n" + "\n".join(f"ln -s {t} t/{n}" for n, t in enumerate(targets)))
+    run("cp", "-a", ws.files / "t", tmp_path)
+    run("cp", "-a", tmp_path / "t", ws.files / "back")
+    assert ws.inside("readlink back/*").stdout.split() == targets
+
+
+def git(directory, *arguments, user=None, **options):
+    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    command = [*as_user(user), "git", *IDENTITY, "-C", directory, *arguments]
+    return run(*command, env=environment, **options)
+
+
+@pytest.mark.parametrize(
+    "make, where",
+    [
+        ("git init -q .", "."),
+        ("git init -q a/b", "a/b/src"),
+        ("git init -q --bare a/b", "a/b/refs"),
+        ("git init -q real; echo 'gitdir: ../real/.git' > a/.git", "a"),
+        ("git init -q --bare real; ln -s ../real a/.git", "a"),
+        ("git init -q --bare .", "."),
+    ],
+)
+def test_host_git_does_not_take_a_workspaces_config(transport_ws, tmp_path, make, where):
+    ws = transport_ws
+    ws.exec(f"mkdir -p {where}")
+    run("ls", "-lR", ws.files)  # cached while it is harmless
+    ws.exec(f"{make}; git -C {where} config alias.probe '!touch {tmp_path}/ran'")
+    assert "dubious ownership" in git(ws.files / where, "status", check=False).stderr
+    git(ws.files / where, "probe", check=False)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_consent_lets_host_git_in(ws, tmp_path):
+    ws.exec("git init -q .")
+    assert (ws.files / ".git").stat().st_uid == NOBODY
+    (tmp_path / ".gitconfig").write_text(f"[safe]\ndirectory = {ws.files}\n")
+    run("git", "-C", ws.files, "status", env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)})
+
+
+@pytest.mark.parametrize("user", [None, USER])
+def test_repositories_can_be_cloned_and_copied_in(mount, user):
+    sbx = mount(user=user)
+    source, files = sbx.dir / "source", sbx / "demo" / "workspace"
+    script = f"""set -e
+        mkdir {source} {sbx / "demo"}; cd {source}; git init -q .; echo a > a; git add a
+        git {" ".join(IDENTITY)} commit -qm first; git clone -q --bare . ../bare
+        git clone -q . {files}/cloned; cp -a . {files}/copied; cp -a ../bare {files}/bare
+        cp -a {files}/copied {files}/again; tar -c . | (mkdir {files}/tar; tar -x -C {files}/tar)
+        echo 'for d in *; do git -C $d log --format=%s; done; find . ! -user 0' > {files}/../exec
+        cat {files}/../output"""
+    result = run(*as_user(user), "sh", "-c", script, env={"PATH": os.environ["PATH"]})
+    assert result.stdout == "first\n" * 5
+
+
+def test_trust_turns_both_guards_off(shared, secret):
+    ws = shared("trust")
+    ws.exec(f"git init -q .; ln -s {secret} out")
+    assert (ws.files / "out").read_text() == "the host's"
+    git(ws.files, "status")
+
+
+def test_the_mount_is_nosuid_nodev_and_private(ws):
+    flags = os.statvfs(ws.files).f_flag
+    assert flags & os.ST_NOSUID and flags & os.ST_NODEV
+    assert "denied" in run(*as_user(USER), "ls", ws.files, check=False).stderr
