@@ -46,6 +46,7 @@ class Side:
         """Leaves only the archive's files in the store, behind a fresh mount."""
         self.unmount()
         run("find", self.store, "-mindepth", "1", "-delete", timeout=None)
+        os.sync()  # not after the archive, or `rm -r` would time the disk freeing its blocks
         if archive:
             run("tar", "-C", self.store, "-xof", archive, timeout=None)
         self.mount()
@@ -55,10 +56,9 @@ class Side:
         self.mount()
 
     def mount(self):
-        """Mounts and connects, with nothing cached and no earlier write left to disturb a run."""
+        """Mounts and connects, with nothing cached."""
         self.attach()
         self.run("test ! -e absent")
-        os.sync()
 
     def volume(self, container):
         mounts = self.engine.inspect(container)["Mounts"]
