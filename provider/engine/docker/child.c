@@ -1,14 +1,12 @@
 #include "provider/engine/docker/child.h"
 
-#include "provider/base/scope.h"
-
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdint.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 static void *reap(void *pid)
 {
@@ -42,16 +40,10 @@ static int spawn(const char *const *argv, int socket, int errors, pid_t *pid)
     return -error;
 }
 
-int child_start(const char *const *argv, int errors)
+int child_start(const char *const *argv, int socket, int errors)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return -errno;
-    autoclose int ours = ends[0];
-    autoclose int theirs = ends[1];
-
     pid_t pid;
-    int error = spawn(argv, theirs, errors, &pid);
+    int error = spawn(argv, socket, errors, &pid);
     if (error < 0)
         return error;
 
@@ -60,5 +52,5 @@ int child_start(const char *const *argv, int errors)
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the argument is a number, never followed
     if (pthread_create(&reaper, NULL, reap, (void *)(intptr_t)pid) == 0)
         pthread_detach(reaper);
-    return take_fd(&ours);
+    return 0;
 }

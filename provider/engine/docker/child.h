@@ -2,8 +2,7 @@
 #pragma once
 
 /*
- * Starts `argv`, found by PATH, in a session of its own. Its standard input and output are the far
- * end of the socket that is returned, and its standard error is `errors`. It is reaped when it
- * ends.
+ * Starts `argv`, found by PATH, in a session of its own, with `socket` as its standard input and
+ * output and `errors` as its standard error. Both stay the caller's. It is reaped when it ends.
  */
-int child_start(const char *const *argv, int errors);
+int child_start(const char *const *argv, int socket, int errors);

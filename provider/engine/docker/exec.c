@@ -8,14 +8,12 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 enum {
     READ_SIZE = 128 * 1024,
     HEAD_MAX_SIZE = 64 * 1024,
     TLS_RECORD_SIZE = 16 * 1024,
-    SEND_BUFFER_SIZE = 1024 * 1024,
 };
 
 #define EXIT_TIME_LIMIT (10 * SECOND)
@@ -196,24 +194,6 @@ static const struct stream_ops exec_ops = {
 
 /* ---- Starting ---- */
 
-static int connect_link(struct exec *exec, struct cause *why)
-{
-    CURL *curl = exec->link->curl;
-    link_aim(exec->link, "/");
-    curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
-    CURLcode code = curl_easy_perform(curl);
-    if (code == CURLE_OK)
-        code = curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &exec->stream.fd);
-    if (code != CURLE_OK)
-        return link_fail(exec->link, code, why);
-
-    /* TCP sizes its own buffer, and does it better. */
-    const int size = SEND_BUFFER_SIZE;
-    if (exec->link->endpoint->kind != ENDPOINT_TCP)
-        setsockopt(exec->stream.fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
-    return 0;
-}
-
 /* Sends the request, and returns the size of the reply's head once that is in the frames' input. */
 static ssize_t converse(struct exec *exec, struct buf *request, struct cause *why)
 {
@@ -257,8 +237,8 @@ static int start(struct exec *exec, struct cause *why)
                http_prefix(exec->docker->http), exec->id,
                endpoint->kind == ENDPOINT_TCP ? endpoint->host : "docker", strlen(body), body);
 
-    int error = connect_link(exec, why);
-    ssize_t head_size = error < 0 ? error : converse(exec, &request, why);
+    exec->stream.fd = link_connect(exec->link, why);
+    ssize_t head_size = exec->stream.fd < 0 ? exec->stream.fd : converse(exec, &request, why);
     if (head_size < 0)
         return (int)head_size;
 

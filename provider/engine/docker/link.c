@@ -9,14 +9,17 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 enum {
     CONNECT_LIMIT_SECONDS = 20,
+    SEND_BUFFER_SIZE = 1024 * 1024,
 };
 
 /* ---- ssh ---- */
 
-static int start_ssh(const struct endpoint *endpoint, int errors)
+static int start_ssh(const struct endpoint *endpoint, int socket, int errors)
 {
     autobuf struct buf command = {0};
     buf_puts(&command, "docker ");
@@ -45,27 +48,64 @@ static int start_ssh(const struct endpoint *endpoint, int errors)
     argv[count++] = "--";
     argv[count++] = host;
     argv[count] = buf_text(&command);
-    return child_start(argv, errors);
+    return child_start(argv, socket, errors);
 }
 
-static curl_socket_t open_ssh_socket(void *context, UNUSED curlsocktype purpose,
-                                     UNUSED struct curl_sockaddr *address)
+/* Puts ssh at the far end of the connection that libcurl has just made, if it made one. */
+static void answer_with_ssh(struct link *link)
 {
-    struct link *link = context;
-    scope_close(&link->ssh_errors);
-    link->ssh_errors = memfd_create("ssh-errors", MFD_CLOEXEC);
-    int socket = start_ssh(link->endpoint, link->ssh_errors);
-    if (socket >= 0)
-        return socket;
-    dprintf(link->ssh_errors, "cannot run ssh: %s", strerror(-socket));
-    return CURL_SOCKET_BAD;
+    /* Any but the last belongs to a transfer that was given up. */
+    autoclose int socket = -1;
+    for (int next; (next = accept4(link->ssh.listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+        scope_close(&socket);
+        socket = next;
+    }
+    if (socket < 0)
+        return;
+    scope_close(&link->ssh.errors);
+    link->ssh.errors = memfd_create("ssh-errors", MFD_CLOEXEC);
+    int error = start_ssh(link->endpoint, socket, link->ssh.errors);
+    if (error < 0)
+        dprintf(link->ssh.errors, "cannot run ssh: %s", strerror(-error));
 }
 
-static int prepare_socket(void *context, curl_socket_t socket, UNUSED curlsocktype purpose)
+static int before_request(void *link, UNUSED char *remote, UNUSED char *local,
+                          UNUSED int remote_port, UNUSED int local_port)
 {
-    const struct link *link = context;
-    fcntl(socket, F_SETFD, FD_CLOEXEC);
-    return link->endpoint->kind == ENDPOINT_SSH ? CURL_SOCKOPT_ALREADY_CONNECTED : CURL_SOCKOPT_OK;
+    answer_with_ssh(link);
+    return CURL_PREREQFUNC_OK;
+}
+
+/* Returns an O_PATH descriptor, which is the only way left to reach `listener`; or -1. */
+static int listen_in_private(int listener)
+{
+    char directory[] = "/tmp/sbxfs-ssh-XXXXXX";
+    if (!mkdtemp(directory))
+        return -1;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s/socket", directory);
+    int door = -1;
+    if (bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+        listen(listener, 1) == 0)
+        door = open(address.sun_path, O_PATH | O_CLOEXEC);
+    unlink(address.sun_path);
+    rmdir(directory);
+    return door;
+}
+
+/*
+ * libcurl 7.88 can neither take a socket that is connected already nor reuse a connection to an
+ * abstract one. So it connects to a socket of the link's own. If there is none, connecting fails.
+ */
+static void set_up_ssh(struct link *link)
+{
+    link->ssh.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (link->ssh.listener >= 0)
+        link->ssh.door = listen_in_private(link->ssh.listener);
+    autofree char *path = xasprintf("/proc/self/fd/%d", link->ssh.door);
+    curl_easy_setopt(link->curl, CURLOPT_UNIX_SOCKET_PATH, path);
+    curl_easy_setopt(link->curl, CURLOPT_PREREQFUNCTION, before_request);
+    curl_easy_setopt(link->curl, CURLOPT_PREREQDATA, link);
 }
 
 /* ---- Setting up ---- */
@@ -89,7 +129,7 @@ struct link *link_new(const struct endpoint *endpoint)
     if (!curl)
         abort();
     struct link *link = NEW(struct link);
-    *link = (struct link){.curl = curl, .endpoint = endpoint, .ssh_errors = -1};
+    *link = (struct link){.curl = curl, .endpoint = endpoint, .ssh = {-1, -1, -1}};
 
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
@@ -97,8 +137,6 @@ struct link *link_new(const struct endpoint *endpoint)
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "sbxfs/" SBXFS_VERSION);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_LIMIT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, link->detail);
-    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, prepare_socket);
-    curl_easy_setopt(curl, CURLOPT_SOCKOPTDATA, link);
 
     switch (endpoint->kind) {
     case ENDPOINT_UNIX:
@@ -112,10 +150,7 @@ struct link *link_new(const struct endpoint *endpoint)
             set_up_tls(curl, endpoint);
         break;
     case ENDPOINT_SSH:
-        /* The path is never opened. It only keeps libcurl from resolving a host name. */
-        curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, "/dev/null");
-        curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_ssh_socket);
-        curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, link);
+        set_up_ssh(link);
         break;
     }
     return link;
@@ -126,7 +161,9 @@ void link_free(struct link *link)
     if (!link)
         return;
     curl_easy_cleanup(link->curl);
-    scope_close(&link->ssh_errors);
+    scope_close(&link->ssh.listener);
+    scope_close(&link->ssh.door);
+    scope_close(&link->ssh.errors);
     free(link);
 }
 
@@ -140,6 +177,26 @@ void link_aim(struct link *link, const char *path)
                         endpoint->port ? endpoint->port : usual_port, path)
             : xasprintf("http://docker%s", path);
     curl_easy_setopt(link->curl, CURLOPT_URL, url);
+}
+
+int link_connect(struct link *link, struct cause *why)
+{
+    link_aim(link, "/");
+    curl_easy_setopt(link->curl, CURLOPT_CONNECT_ONLY, 1L);
+    curl_socket_t socket = CURL_SOCKET_BAD;
+    CURLcode code = curl_easy_perform(link->curl);
+    if (code == CURLE_OK)
+        code = curl_easy_getinfo(link->curl, CURLINFO_ACTIVESOCKET, &socket);
+    if (socket == CURL_SOCKET_BAD)
+        return link_fail(link, code, why);
+    if (link->endpoint->kind == ENDPOINT_SSH)
+        answer_with_ssh(link);
+
+    /* TCP sizes its own buffer, and does it better. */
+    const int size = SEND_BUFFER_SIZE;
+    if (link->endpoint->kind != ENDPOINT_TCP)
+        setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    return socket;
 }
 
 /* ---- Failures ---- */
@@ -159,8 +216,10 @@ static int fail_unix(const struct link *link, struct cause *why)
 
 static int fail_ssh(const struct link *link, const char *detail, struct cause *why)
 {
+    if (link->ssh.door < 0)
+        return fail(why, -EIO, "cannot make a socket for ssh in /tmp; check that it is writable");
     char said[256] = "";
-    ssize_t size = pread(link->ssh_errors, said, sizeof said - 1, 0);
+    ssize_t size = pread(link->ssh.errors, said, sizeof said - 1, 0);
     while (size > 0 && strchr("\r\n.", said[size - 1]))
         said[--size] = '\0';
     const char *last_line = strrchr(said, '\n');

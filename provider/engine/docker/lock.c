@@ -10,7 +10,7 @@
 #include <sys/random.h>
 
 /* A turn takes milliseconds. Whoever holds the lock for this long is taken to have crashed. */
-#define TURN_LIMIT (10 * SECOND)
+#define TURN_LIMIT (5 * SECOND)
 
 enum {
     RETRY_PAUSE = 20,

@@ -109,11 +109,23 @@ static int from_entry(const cJSON *entry, cJSON *login, struct cause *why)
 
 /* ---- Credential helpers ---- */
 
+/* Returns a socket to it. */
+static int start_helper(const char *program)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    autoclose int ours = ends[0];
+    autoclose int theirs = ends[1];
+    autoclose int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    int error = child_start(STRINGS(program, "get"), theirs, nowhere);
+    return error < 0 ? error : take_fd(&ours);
+}
+
 static int ask_helper(const char *program, const char *server, const struct oversight *oversight,
                       struct buf *answer)
 {
-    autoclose int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    autoclose int helper = child_start(STRINGS(program, "get"), nowhere);
+    autoclose int helper = start_helper(program);
     if (helper < 0)
         return helper;
     send(helper, server, strlen(server), MSG_NOSIGNAL);
