@@ -105,7 +105,7 @@ def test_contexts_rank_as_for_the_cli(mount, engine, tmp_path):
 
 
 def test_usual_sockets(mount, tmp_path):
-    """The daemon gets a /run of the test's own, whose sockets are dead: it names the one it took."""
+    """The daemon gets a /run of the test's own, with dead sockets, and names the one it took."""
     sbx = mount(image=BUSYBOX, env={"DOCKER_HOST": None, "XDG_RUNTIME_DIR": "/run/me"}, start=False)
     private = ["unshare", "--mount", "sh", "-ec", 'mount --bind "$0" /run; exec "$@"', tmp_path]
     assert "start Docker" in refusal(sbx, *private)

@@ -108,7 +108,8 @@ def test_credential_helpers(mount, registry, name, tmp_path):
 
     registry.write_config(tmp_path, {"credsStore": "good"})
     assert version(sbx, "store", image) == "1"
-    registry.write_config(tmp_path, {"credsStore": "broken", "credHelpers": {registry.host: "good"}})
+    config = {"credsStore": "broken", "credHelpers": {registry.host: "good"}}
+    registry.write_config(tmp_path, config)
     assert version(sbx, "helper", image) == "1"
 
 

@@ -21,7 +21,8 @@ def relay(engine):
 
         def start(target, limit="inf"):
             port = engine.free_port()
-            stack.enter_context(engine.serve(sys.executable, script, port, target, limit, port=port))
+            command = [sys.executable, script, port, target, limit]
+            stack.enter_context(engine.serve(*command, port=port))
             return port
 
         yield start
@@ -52,7 +53,9 @@ def tls(scratch):
     options += [f"--tlscert={certificates}/cert.pem", f"--tlskey={certificates}/key.pem"]
     with Engine(scratch, options=options) as engine:
         strangers = make_certificates(scratch / "strangers")
-        yield SimpleNamespace(engine=engine, url=url, certificates=certificates, strangers=strangers)
+        yield SimpleNamespace(
+            engine=engine, url=url, certificates=certificates, strangers=strangers
+        )
 
 
 @pytest.fixture
