@@ -31,6 +31,14 @@ static void conclude(struct action *action, int error)
     workspace_unref(workspace);
 }
 
+/* Ends one that never began, and is in no queue. */
+static void turn_down(struct action *action, int error, const char *cause)
+{
+    if (cause && action->waiter && error != action->waiter->expected && !has(action, ACTION_FINAL))
+        log_line(action->workspace->name, "cannot %s: %s", action->type->verb, cause);
+    conclude(action, error);
+}
+
 /* ---- Waiting ---- */
 
 static void on_cancel(struct waiter *waiter)
@@ -66,13 +74,14 @@ struct action *action_new(struct workspace *workspace, const struct action_type 
 void action_submit(struct action *action)
 {
     struct workspace *workspace = action->workspace;
-    DL_APPEND(workspace->queue, action);
-    if (workspace->gone)
-        action_drop(action, -ENOENT, "it has been destroyed");
-    else if (workspace->fleet->closing && !has(action, ACTION_FINAL))
-        action_drop(action, -ESHUTDOWN, NULL);
-    else
+    if (workspace->gone) {
+        turn_down(action, -ENOENT, "it has been destroyed");
+    } else if (workspace->fleet->closing && !has(action, ACTION_FINAL)) {
+        turn_down(action, -ESHUTDOWN, NULL);
+    } else {
+        DL_APPEND(workspace->queue, action);
         workspace_advance(workspace);
+    }
 }
 
 bool action_is_queued(const struct workspace *workspace, const struct action_type *type)
@@ -85,9 +94,7 @@ bool action_is_queued(const struct workspace *workspace, const struct action_typ
 void action_drop(struct action *action, int error, const char *cause)
 {
     DL_DELETE(action->workspace->queue, action);
-    if (cause && action->waiter && !has(action, ACTION_FINAL))
-        log_line(action->workspace->name, "cannot %s: %s", action->type->verb, cause);
-    conclude(action, error);
+    turn_down(action, error, cause);
 }
 
 void action_abort(struct action *action)
@@ -112,11 +119,8 @@ void actions_cut_short(struct workspace *workspace, int error, const char *cause
     if (workspace->current && !has(workspace->current, ACTION_FINAL))
         action_abort(workspace->current);
 
-    DL_FOREACH_SAFE(dropped, action, next) {
-        if (cause && action->waiter)
-            log_line(workspace->name, "cannot %s: %s", action->type->verb, cause);
-        conclude(action, error);
-    }
+    DL_FOREACH_SAFE(dropped, action, next)
+        turn_down(action, error, cause);
 }
 
 /* ---- Running ---- */

@@ -72,6 +72,10 @@ int checkout(struct action *action, struct standing *standing)
     autofree char *progress = xasprintf("checking out %s", settings->repo.shown);
     report_progress(action, progress);
 
+    /* A create line's variables, such as a proxy, could lead the mount's logins to its writer. */
+    const struct settings *trusted =
+        settings->git_credentials ? action->workspace->fleet->settings : settings;
+
     autobuf struct buf input = {0};
     if (login.user)
         buf_printf(&input, "%s\n%s\n", login.user, login.password);
@@ -80,7 +84,8 @@ int checkout(struct action *action, struct standing *standing)
                                           {settings->repo.url, origin, settings->ref},
                                           .time_limit = CHECKOUT_LIMIT,
                                           .input = buf_bytes(&input),
-                                          .with_env = true};
+                                          .env = buf_bytes(&trusted->env),
+                                          .needs_backend = true};
     error = routine_run(action, &routine);
     if (error)
         return fail(&action->why, error, "cannot check out %s: %s", settings->repo.shown,

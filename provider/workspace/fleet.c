@@ -1,6 +1,7 @@
 #include "provider/base/alloc.h"
 #include "provider/workspace/action.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
@@ -127,6 +128,7 @@ void fleet_unlist(struct fleet *fleet, struct workspace *workspace)
 {
     if (!workspace->listed)
         return;
+    assert(fleet->by_name);
     workspace->listed = false;
     HASH_DELETE(by_name, fleet->by_name, workspace);
     if (fleet->name_gone)

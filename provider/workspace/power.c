@@ -59,7 +59,8 @@ int power_build(struct action *action, enum pull_policy policy)
         return error;
 
     autofree char *patience = xasprintf("%" PRId64, UNREACHED_LIMIT / SECOND);
-    const char *const command[] = {"sh", "-c", script_waiter, "sbxfs", PRIVATE_DIR, patience, NULL};
+    const char *directory = PRIVATE_DIR;
+    const char *const command[] = {"sh", "-c", script_waiter, "sbxfs", directory, patience, NULL};
     error = engine->ops->create(engine, &action->record, command, &action->why);
     if (!error)
         action_publish(action);

@@ -216,7 +216,7 @@ static int search_store(const char *store, const struct url *wanted, const char 
     size_t capacity = 0;
     int best = -1;
     while (getline(&line, &capacity, file) > 0) {
-        struct url entry;
+        struct url entry = {0};
         int score = split_url(typed_trim(line), &entry) ? fit(&entry, wanted, user) : -1;
         if (score > best) {
             autofree char *encoded = login_of(&entry);

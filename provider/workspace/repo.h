@@ -33,4 +33,4 @@ int repo_find_login(const struct repo *repo, const char *store, struct login *lo
 void login_clear(struct login *login);
 
 /* Drops the password, and from an HTTP URL also the user, who may be a token. The caller frees. */
-char *url_without_login(const char *url);
+char *url_without_login(const char *text);

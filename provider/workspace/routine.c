@@ -55,8 +55,7 @@ static void send_if_attached(void *context)
     autobuf struct buf env = {0};
     for (const char *const *argument = errand->argv; *argument; argument++)
         words_add(&args, *argument);
-    if (routine->with_env)
-        buf_append(&env, workspace->env.data, workspace->env.size);
+    buf_append(&env, routine->env.data, routine->env.size);
     words_add(&env, "SBXFS_OWN=1");
 
     const struct request request = {.op = OP_RUN,
@@ -100,7 +99,7 @@ int routine_run(struct action *action, struct routine *routine)
         uv_sem_wait(&errand.over);
     uv_sem_destroy(&errand.over);
 
-    if (!routine->connected && !routine->with_env && !action->oversight.cancelled)
+    if (!routine->connected && !routine->needs_backend && !action->oversight.cancelled)
         return run_by_exec(action, routine, argv);
     if (!routine->connected || errand.error == -EIO)
         return fail(&action->why, -EIO, "the connection to the container was lost");

@@ -16,8 +16,8 @@ struct routine {
     const char *text;
     const char *arguments[ROUTINE_ARGUMENTS_MAX + 1]; /* ended by NULL */
     msec_t time_limit;
-    struct bytes input; /* needs a back end */
-    bool with_env;      /* the workspace's variables; needs a back end */
+    struct bytes input, env; /* only a back end takes these */
+    bool needs_backend;
 
     /* Results. */
     int status;

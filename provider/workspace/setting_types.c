@@ -245,12 +245,14 @@ static int parse_image(const struct setting *setting, const char *text, void *fi
 static int parse_network(const struct setting *setting, const char *text, void *field,
                          struct cause *why)
 {
-    static const char *const builtin[] = {"bridge", "none"};
     if (strcasecmp(text, "fenced") == 0)
         return fail(why, -EINVAL,
                     "this version has no fence; use bridge, none or a network's name");
-    int index = find_choice("bridge|none", text);
-    return parse_name(setting, index < 0 ? text : builtin[index], field, why);
+    if (strcasecmp(text, "bridge") == 0)
+        text = "bridge";
+    else if (strcasecmp(text, "none") == 0)
+        text = "none";
+    return parse_name(setting, text, field, why);
 }
 
 static int parse_provider(const struct setting *setting, const char *text, void *field,

@@ -1,6 +1,9 @@
 """The engine holds all state: remounts, crashes, several mounts, and changes made behind them."""
 
+import contextlib
 import errno
+import os
+import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -72,6 +75,46 @@ def test_races_for_a_name_have_one_winner(sbx, other):
     assert race("create two") == [0] + [errno.EEXIST] * 7
     assert len(sbx.containers()) == 2 and "one:" not in sbx.log() + other.log()
     assert sbx.names() == other.names() == ["one", "two"]
+
+
+def test_crossing_actions_leave_both_mounts_right(sbx, other):
+    def act(seed):
+        dice = random.Random(seed)
+        for _ in range(12):
+            mount = dice.choice([sbx, other])
+            demo, second = map(mount.workspace, dice.sample("ab", 2))
+            function, *arguments = dice.choice(
+                [
+                    (os.mkdir, demo.path),
+                    (os.rmdir, demo.path),
+                    (os.rename, demo.path, second.path),
+                    (os.listdir, demo.files),
+                    (demo.exec, "true"),
+                    (demo.write, "status", dice.choice(["start", "stop", "restart", "destroy"])),
+                    (demo.write, "expires", dice.choice(["now", "1h", "never"])),
+                    (mount.ctl, f"ensure {demo.name} grace=0"),
+                    (mount.ctl, "gc"),
+                ]
+            )
+            with contextlib.suppress(OSError):
+                function(*arguments)
+
+    first = int(os.environ.get("SBXFS_SEED", 0))
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(act, range(first, first + 6)))
+
+    def standing(mount):
+        with contextlib.suppress(FileNotFoundError):
+            words = {name: mount.workspace(name).read("status") for name in mount.names()}
+            return {name: word for name, word in words.items() if word != "failed"}
+
+    wait_for(lambda: (seen := standing(sbx)) == standing(other) and "creating" not in str(seen))
+    for name in standing(sbx):
+        sbx.workspace(name).write("expires", "never")
+        assert sbx.workspace(name).exec("echo alive") == "alive\n"
+        sbx.workspace(name).write("status", "destroy")
+    sbx.ctl("gc")
+    assert (sbx.containers(), sbx.volumes()) == ([], [])
 
 
 def test_a_pruned_workspace_comes_back(mount, private_engine):

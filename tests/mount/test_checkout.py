@@ -46,7 +46,8 @@ def test_credentials_leave_no_trace(mount, git_server, tmp_path, transport, sour
     store.write_text(f"http://{git_server.login}@{git_server.address}\n" * (source == "store"))
     sbx = mount(f"git_credentials={store},transport={transport},run_as=1000:1000,read_only_root")
     url = git_server.url("private", login=git_server.login if source == "url" else None)
-    demo = sbx.create("demo", f"repo={url} ref=v1")
+    demo = sbx.create("demo", f"repo={url} ref=v1 env=GIT_TRACE_CURL=/workspace/trace")
+    assert sorted(os.listdir(demo.files)) == [".git", "ref"]
     assert (demo.files / "ref").read_text() == "v1"
     assert demo.info()["repo"] == git_server.url("private")
 

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Looks for live work, without forking. Usage: census PRIVATE_DIR [stop]
 #
 # Exits with 3 if there is a process that is not sbxfs's own, else with 4 if a mount is connected,

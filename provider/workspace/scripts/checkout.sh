@@ -1,12 +1,14 @@
+# shellcheck shell=sh
 # Clones into the working directory, and ends with a line that holds the commit, if there is one.
 # Usage: checkout URL ORIGIN [REF], with a user and a password as two lines of input, or no input.
 #
 # The login stays in the memory of git's processes, and is offered to ORIGIN alone. Exits with 3
 # if there is no such REF.
-url=$1 origin=$2 ref=$3 helper=
+url=$1 origin=$2 ref=$3 helper=''
 export LC_ALL=C
 if IFS= read -r SBXFS_USER && IFS= read -r SBXFS_PASSWORD; then
     export SBXFS_USER SBXFS_PASSWORD
+    # shellcheck disable=SC2016 # git's shell expands these
     helper='!f() { printf "username=%s\npassword=%s\n" "$SBXFS_USER" "$SBXFS_PASSWORD"; }; f'
 fi
 

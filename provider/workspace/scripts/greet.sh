@@ -1,9 +1,10 @@
+# shellcheck shell=sh
 # Run on every connection, and whenever the deadline's copy is due.
 # Usage: greet PRIVATE_DIR STOP_TIME [PROGRAM...]
 #
 # Exits with 3, and their names, if programs are missing. Otherwise it tells the waiter when to
 # stop, and returns once that has restored /tmp.
-dir=$1 stop=$2 missing=
+dir=$1 stop=$2 missing=''
 shift 2
 for program; do
     command -v -- "$program" >/dev/null || missing="$missing${missing:+, }$program"

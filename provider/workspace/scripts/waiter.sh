@@ -1,9 +1,10 @@
+# shellcheck shell=sh
 # The container's command. Usage: waiter PRIVATE_DIR SECONDS
 #
 # Exits, and so stops the container, at the Unix time in PRIVATE_DIR/deadline, or after SECONDS
 # if there is none. SIGWINCH, which init passes on and which kills nobody, says that a mount has
 # just written that file. Until it comes the file may be an old one, so it gets ten seconds.
-dir=$1 patience=$2 stop= floor= nap= poked= fresh=
+dir=$1 patience=$2 stop='' floor='' nap='' poked='' fresh=''
 echo sbxfs-waiter >/proc/$$/comm
 export SBXFS_OWN=1
 trap 'exit 0' TERM INT
@@ -23,7 +24,7 @@ restore_tmp() {
 }
 
 turn() {
-    poked=
+    poked=''
     [ ! -d "$dir/tmp" ] || restore_tmp
     now=$(date +%s) || return
     : "${floor:=$((now + 10))}" "${stop:=$((now + patience))}"
@@ -41,7 +42,7 @@ turn() {
     [ -z "$poked" ] || kill -9 "$nap"
     wait "$nap"
     status=$?
-    nap=
+    nap=''
     [ -z "$poked" ] || return 0
     return "$status"
 }
