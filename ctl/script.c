@@ -42,6 +42,11 @@ bool script_is_midway(const struct script *script)
     return script->text.size > 0;
 }
 
+bool script_spans_lines(const struct script *script)
+{
+    return script->scanned > 0;
+}
+
 void script_drop_command(struct script *script)
 {
     buf_consume(&script->text, script->scanned);

@@ -38,6 +38,9 @@ void script_end(struct script *script);
 /* Whether there is text that has not become a command yet. */
 bool script_is_midway(const struct script *script);
 
+/* Whether that text has a whole line, as within a loop or a here-document. */
+bool script_spans_lines(const struct script *script);
+
 /* Gives the same step until that is dealt with. `text` is valid until the script next changes. */
 enum script_step script_next(struct script *script, struct bytes *text);
 void script_drop_command(struct script *script);

@@ -370,7 +370,16 @@ struct shell *shell_new(const struct ctl_place *place)
 
 static void drop_half_command(struct shell *shell)
 {
-    report(shell, "an unfinished command was dropped, as its writer was killed");
+    struct cause why;
+    int error =
+        fail(&why, -ECANCELED, "an unfinished command was dropped, as its writer was killed");
+
+    /* Another writer's next lines would be the rest of a loop or here-document, run on their own.
+     */
+    if (script_spans_lines(&shell->script))
+        give_up(shell, error, &why);
+    else
+        report(shell, why.text);
     script_clear(&shell->script);
 }
 

@@ -189,6 +189,9 @@ def test_a_killed_child_leaves_no_half_line_in_its_parents_shell(ws):
         exec 3> exec
         bash -c 'printf "touch half" >&3; kill -9 $$'
         echo 'touch whole' >&3
+        echo 'if false; then' >&3
+        bash -c 'echo : >&3; kill -9 $$'
+        ! echo 'touch unguarded' >&3
     """
     shell("bash", ws, script)
     assert os.listdir(ws.files) == ["whole"]
@@ -387,6 +390,13 @@ def test_output_past_the_limit_fails_the_write(shared, transport):
     assert "max_output=1M" in ws.mount.log()
 
 
+def test_a_missing_shell_is_named(mount):
+    sbx = mount(image=BUSYBOX)
+    with raises_errno(errno.ENOENT):
+        sbx.create("demo", "shell=zsh").write("exec", "true")
+    assert "zsh" in sbx.log()
+
+
 def test_the_shell_setting(sbx):
     demo = sbx.create("demo", "shell=bash")
     script = "shopt -s extglob\na=(x\ny)\n[[ ${a[1]} == @(y|z) ]] &&\necho ${a[@]}\necho +(none)"
@@ -424,6 +434,24 @@ def test_a_lost_mount_ends_the_command_and_keeps_its_record(mount, transport):
     wait_dead(demo, pid)
     assert is_alive(demo, pid_in(demo, "server"))
     assert (demo.files / "count").read_text() == "ran\n"
+
+
+def test_ending_the_daemon_answers_callers_and_runs_no_half_line(mount):
+    sbx = mount(image=BUSYBOX)
+    demo = sbx.mkdir()
+    script = """
+        exec 3> exec; printf 'touch half' >&3
+        mkdir jobs/j; echo 'sleep 99' > jobs/j/exec; echo wait > jobs/j/status &
+        echo 'echo $$ > pid; sleep 99' > exec || wait $!
+    """
+    with started(demo, "dash", "-c", script, stderr=subprocess.DEVNULL) as caller:
+        pid = pid_in(demo, "pid")
+        sbx.process.terminate()
+        sbx.wait()
+        assert caller.wait(20) != 0
+    sbx.start()
+    wait_dead(demo, pid)
+    assert (os.listdir(demo.files), demo.read("jobs/j/status")) == (["pid"], "running")
 
 
 def test_a_shell_that_was_stopped_is_not_replaced(mount):
