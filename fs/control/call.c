@@ -85,10 +85,14 @@ static void interrupted(struct interrupt *interrupt)
     call->settling = 0;
 
     /* What is done is done: EINTR would invite the caller to do it again. */
-    if (call->ended)
+    if (call->ended) {
         answer(call, buf_bytes(&call->data));
-    else
-        interrupt_request(call);
+        return;
+    }
+    /* A frozen container would not even confirm a cancellation. */
+    if (call->request.call)
+        abandon(call, -EINTR);
+    interrupt_request(call);
 }
 
 struct control_call *control_call_new(fuse_req_t req, struct control_node *node,

@@ -20,6 +20,7 @@ from rig.callers import (
     read_rest,
     shell,
     started,
+    wait_blocked,
     wait_dead,
 )
 
@@ -330,6 +331,19 @@ def test_ending_the_writer_ends_the_process_group(transport_ws, writer, number):
     wait_for(lambda: ws.read("exit") == "143")
     wait_dead(ws, pid)
     assert os.listdir(ws.files) == ["pid"]
+
+
+def test_ctrl_c_works_at_once_with_a_frozen_agent(ws):
+    agent = ws.exec("ps -o ppid= -p $PPID").strip()
+    ws.inside(f"kill -STOP {agent}")
+    try:
+        for script in ("echo true > exec", "exec cat output", "exec ls jobs"):
+            with started(ws, "dash", "-c", script) as caller:
+                wait_blocked(caller)
+                caller.send_signal(signal.SIGINT)
+                assert caller.wait(10) == -signal.SIGINT
+    finally:
+        ws.inside(f"kill -CONT {agent}")
 
 
 def test_harmless_signals_are_let_be_and_a_later_fatal_one_is_not(ws):
