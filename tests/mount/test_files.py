@@ -34,7 +34,7 @@ def test_rename_moves_and_replaces(any_ws):
     assert (root / "empty/b/old").stat().st_ino == inode
     assert any_ws.inside("find . | sort; cat empty/b/old").stdout.split() == [
         ".", "./empty", "./empty/b", "./empty/b/old", "new",
-    ]  # fmt: skip
+    ]
 
 
 def test_rename_treats_links_as_names(any_ws):

@@ -119,8 +119,7 @@ def test_open_files_are_limited(shared):
 
 def test_a_killed_holder_fails_its_file_only(demo):
     with open(demo.files / "a", "wb", buffering=0) as file:
-        demo.inside("for fd in /proc/*/fd/6; do [ ! $fd -ef a ] || kill $(echo $fd | cut -d/ -f3);"
-                    "done")  # fmt: skip
+        demo.inside("cd /proc; for p in *; do [ ! $p/fd/6 -ef /workspace/a ] || kill $p; done")
         with raises_errno(errno.EIO):
             file.write(b"\ntouch /workspace/run\n" * 1000)
     (demo.files / "b").write_text("b")
@@ -139,18 +138,17 @@ def test_it_outlives_a_shortage_of_processes(mount):
 
 
 def test_a_missing_tool_is_named(mount, engine):
-    image = engine.derive_image("localhost/no-dd", "rm /usr/bin/dd /usr/bin/setsid || rm /bin/dd",
-                                base=DEBIAN)  # fmt: skip
+    image = engine.derive_image("localhost/no-dd", "rm /bin/dd /usr/bin/setsid", base=DEBIAN)
     sbx = mount("transport=shell", image=image)
     with raises_errno(errno.ENOENT):
         sbx.create()
-    assert "lacks: dd" in sbx.log()
+    assert "lacks: dd setsid" in sbx.log()
     assert sbx.names() == sbx.containers() == []
 
 
 def test_auto_falls_back_where_the_agent_cannot_run(mount, engine):
     # The agent's copy never becomes executable, as on a noexec mount or another CPU.
-    script = r"""mv /usr/bin/chmod /usr/bin/chmod.real 2>/dev/null || mv /bin/chmod /usr/bin/chmod.real
+    script = r"""mv /bin/chmod /bin/chmod.real
         printf '#!/bin/sh\ncase $* in *sbxfs-agent*) exit; esac; exec chmod.real "$@"' >/bin/chmod
         chmod.real 755 /bin/chmod"""
     exercise(mount(image=engine.derive_image("localhost/no-agent", script, base=DEBIAN)).mkdir())

@@ -81,16 +81,18 @@ static void put_target(struct buf *line, const struct request *request)
 }
 
 /* Reads one line of attributes into each of `attrs`, and takes what follows as the data. */
-static int hear_attrs(struct task *task, const struct answer *answer, struct attr *const *attrs)
+static int hear_attrs(struct task *task, const struct answer *answer, struct attr *const *attrs,
+                      size_t count)
 {
     struct cursor in = {.rest = answer->output};
-    while (*attrs)
-        answer_take_attr(&in, *attrs++);
+    for (size_t i = 0; i < count; i++)
+        answer_take_attr(&in, attrs[i]);
     task->reply.data = in.rest;
     return in.bad ? -EPROTO : 0;
 }
-#define HEAR_ATTRS(task, answer, ...) \
-    hear_attrs(task, answer, (struct attr *const[]){__VA_ARGS__, NULL})
+#define HEAR_ATTRS(task, answer, ...)                             \
+    hear_attrs(task, answer, (struct attr *const[]){__VA_ARGS__}, \
+               COUNT_OF(((struct attr *const[]){__VA_ARGS__})))
 
 static int hear_attr(struct task *task, const struct answer *answer)
 {
@@ -107,17 +109,12 @@ static int hear_attr_and_dir(struct task *task, const struct answer *answer)
 /* Most requests are this one, so it checks inode numbers here rather than by a second stat. */
 static int ask_stat(struct task *task, struct question *question)
 {
-    const struct place *at = &task->request.at;
     struct buf *line = &question->commands;
     int error = 0;
-    if (task->request.handle != 0) {
+    if (task->request.handle != 0)
         error = put_file(task, line);
-    } else {
-        put_enter(line, task->request.area, at->dir, at->dir_ino || at->ino ? "ESTALE" : "ENOENT");
-        buf_puts(line, "named");
-        put_text(line, at->name);
-        buf_puts(line, "; ");
-    }
+    else
+        put_place(line, &task->request);
     buf_puts(line, "op_stat");
     return error;
 }

@@ -258,15 +258,18 @@ static int ask_output(struct task *task, struct question *question)
     if (!shell)
         return -EBADF;
     put_enter(&question->commands, AREA_PRIVATE, shell->dir, "ENOENT");
-    buf_printf(&question->commands, "exec 6<output; copy_range %" PRIu64 " %" PRIu64,
-               task->request.offset, MIN(task->request.length, (uint64_t)WIRE_DATA_MAX));
+    if (task->request.length == 0)
+        buf_puts(&question->commands, "op_output_size");
+    else
+        buf_printf(&question->commands, "op_output %" PRIu64 " %" PRIu64, task->request.offset,
+                   MIN(task->request.length, (uint64_t)WIRE_DATA_MAX));
     return 0;
 }
 
 static int hear_output(struct task *task, const struct answer *answer)
 {
     task->reply.data = answer->output;
-    return 0;
+    return task->request.length == 0 ? hear_value(task, answer) : 0;
 }
 
 /* Its feeder sees the bell go, and does the rest, just as when the connection is lost. */

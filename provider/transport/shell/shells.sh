@@ -115,6 +115,16 @@ op_progress() {
     give "$state"
 }
 
+# op_output OFFSET LENGTH
+op_output() {
+    exec 6<output
+    copy_range "$@"
+}
+
+op_output_size() {
+    size=$(stat -c %s output) && give "$size"
+}
+
 op_signal() {
     [ -e exit ] || refuse ESRCH
     ! find_group || kill "-$1" "-$group" 2>/dev/null

@@ -32,15 +32,20 @@ void put_enter(struct buf *line, enum area area, const char *dir, const char *mi
     buf_printf(line, " %s; ", missing);
 }
 
-void put_entry(struct buf *line, const struct request *request)
+void put_place(struct buf *line, const struct request *request)
 {
     const struct place *at = &request->at;
     put_enter(line, request->area, at->dir, at->dir_ino || at->ino ? "ESTALE" : "ENOENT");
     buf_puts(line, "named");
     put_text(line, at->name);
     buf_puts(line, "; ");
+}
 
-    /* A check costs a fork, and the right file is the right file in whichever directory. */
+/* A check costs a fork, and the right file is the right file in whichever directory. */
+void put_entry(struct buf *line, const struct request *request)
+{
+    const struct place *at = &request->at;
+    put_place(line, request);
     if (at->ino != 0)
         buf_printf(line, "is \"$file\" %" PRIu64 "; ", at->ino);
     else if (at->dir_ino != 0)

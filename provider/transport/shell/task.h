@@ -79,7 +79,8 @@ void put_text(struct buf *line, const char *text);
 /* Appends the command that enters `dir`, and fails with the errno so named if it is not there. */
 void put_enter(struct buf *line, enum area area, const char *dir, const char *missing);
 
-/* Appends the commands that find the file at `request.at`, and check its inode number. */
+/* Each appends the commands that find `request.at`. put_entry() also checks its inode number. */
+void put_place(struct buf *line, const struct request *request);
 void put_entry(struct buf *line, const struct request *request);
 
 /* The pid of the new holder that the answer gives. Returns 0 or -EPROTO. */
