@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from rig import BUSYBOX, raises_errno, run
+from rig import BUSYBOX, raises_errno
 
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 AT_FDCWD = -100
@@ -47,12 +47,10 @@ def test_rename_treats_links_as_names(any_ws):
     assert any_ws.inside("readlink current; ls v1 v2").stdout.split() == ["v2", "v1:", "v2:"]
 
     (root / "file").write_text("file")
-    if (any_ws.transport, any_ws.mount.image) == ("shell", BUSYBOX):
-        with raises_errno(errno.EISDIR):  # its mv looks through the link
-            os.rename(root / "file", root / "current")
-        (root / "current").unlink()
     os.rename(root / "file", root / "current")
-    assert any_ws.inside("cat current; ls v2").stdout == "file"
+    os.symlink("loop", root / "loop")
+    os.rename(root / "current", root / "loop")
+    assert any_ws.inside("ls -A; cat loop; ls v2").stdout == "loop\nv1\nv2\nfile"
 
 
 def test_rename_is_atomic_for_a_reader_inside(any_ws):
@@ -240,7 +238,7 @@ def test_paths_deeper_than_path_max(any_ws):
         os.close(here)
     descend = f"for _ in $(seq {depth}); do cd -P {name}; done; cat b"
     assert any_ws.inside(descend).stdout == "deep"
-    run("rm", "-r", any_ws.files / name)
+    any_ws.exec(f"cd {name}/{name}/{name}; mv {name} /workspace/rest; cd /workspace; rm -r *")
 
 
 def test_a_large_directory_is_listed_whole(any_ws):

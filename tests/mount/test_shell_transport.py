@@ -137,6 +137,20 @@ def test_it_outlives_a_shortage_of_processes(mount):
     assert demo.exec("cat file") == "still open"
 
 
+def test_a_missing_shell_is_named(mount):
+    demo = mount("transport=shell", "shell=bash").mkdir()
+    demo.exec("rm /bin/bash")
+    with raises_errno(errno.ENOENT):
+        demo.exec("true")
+    assert 'has no "bash"' in demo.mount.log()
+
+
+def test_a_command_may_remove_the_private_directory(demo):
+    with raises_errno(errno.EIO):
+        demo.exec("rm -r ~/.sbxfs")
+    assert demo.exec("echo again") == "again\n"
+
+
 def test_a_missing_tool_is_named(mount, engine):
     image = engine.derive_image("localhost/no-dd", "rm /bin/dd /usr/bin/setsid", base=DEBIAN)
     sbx = mount("transport=shell", image=image)

@@ -58,10 +58,14 @@ op_abort() {
     release "$1"
 }
 
+require_program() {
+    (eval "$SBXFS_SETUP" && command -v -- "$1" >/dev/null) || refuse ENOENT
+}
+
 # op_run SECONDS SIZE PROGRAM ARGUMENT... The host ends it sooner; timeout is for when it is gone.
 op_run() {
     seconds=$1 size=$2
     shift 2
-    (eval "$SBXFS_SETUP" && command -v -- "$1" >/dev/null) || refuse ENOENT
+    require_program "$1"
     errand "$size" exec setsid timeout -k 5 "$seconds" sh -c "$become" sh "$@"
 }

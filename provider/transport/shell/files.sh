@@ -255,10 +255,21 @@ op_rename() {
         mv -nT "$file" "$target" || exit
         exists "$file" && refuse EEXIST
     elif ! same_file "$file" "$target"; then
-        mv -fT "$file" "$target" || exit
+        mv -fT "$file" "$target" || replace_link
     fi
     describe . /proc/self/fd/7/. "$target"
     return 0
+}
+
+# The mv of busybox looks through a link that is in its way, and balks at a directory or a loop.
+replace_link() {
+    [ -L "$target" ] && { [ -L "$file" ] || [ ! -d "$file" ]; } || exit 1
+    own_pid
+    aside=/proc/self/fd/7/.sbxfs.$pid
+    mv -T "$target" "$aside" || exit
+    mv -fT "$file" "$target" && unlink "$aside" && return
+    mv -nT "$aside" "$target"
+    exit 1
 }
 
 # Between two names of one file, rename(2) succeeds and does nothing, where mv complains.

@@ -247,9 +247,11 @@ static int hear_feed(struct task *task, const struct answer *answer)
     return error == 0 && shell->awaited ? TASK_GOES_ON : error;
 }
 
+/* ENOENT would mean that the image lacks the shell, not that a command removed its directory. */
 static int explain_feed(struct task *task, const struct answer *answer)
 {
-    return stop_waiting(task, answer_error(answer));
+    int error = answer_error(answer);
+    return stop_waiting(task, error == -ENOENT ? -EIO : error);
 }
 
 static int ask_output(struct task *task, struct question *question)

@@ -58,7 +58,7 @@ make_private() {
     [ -d "$private" ] || mkdir -m 700 "$private"
 }
 
-require_programs() {
+check_tools() {
     lacking=''
     for program in cat chmod chown dd head link ln mkdir mkfifo mv readlink rm rmdir setsid sleep \
         stat sync timeout touch truncate unlink; do
@@ -78,7 +78,7 @@ begin() {
     [ -z "${LC_ALL+set}" ] || export SBXFS_LOCALE="$LC_ALL"
     export LC_ALL=C
     cd / || exit
-    require_programs </dev/null
+    check_tools </dev/null
     # The head of busybox can fail to write and still exit with 0.
     # shellcheck disable=SC2034 # for op_write
     head_reports_errors=$(head -c 1 /dev/zero 2>/dev/null >/dev/full || echo yes)

@@ -26,6 +26,7 @@ launch() {
 
 # op_start_exec DIR MAX_OUTPUT PROGRAM
 op_start_exec() {
+    require_program "$3"
     make_private && mkdir -p "$private/$1" && cd "$private/$1" || exit
     mkfifo bell output.pipe && : >output || exit
     exec 8</dev/null
