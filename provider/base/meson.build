@@ -9,6 +9,7 @@ base = declare_dependency(
     'deadline.c',
     'dotenv.c',
     'log.c',
+    'ranges.c',
     'typed.c',
     'units.c',
     'words.c',

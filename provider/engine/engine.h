@@ -19,6 +19,9 @@ enum {
     WORKSPACE_ID_SIZE = 16, /* lower-case hexadecimal digits */
 };
 
+/* A blueprint's network that reaches only public addresses, DNS and `allow_net`. */
+#define NETWORK_FENCED "fenced"
+
 enum pull_policy {
     PULL_MISSING,
     PULL_ALWAYS,
@@ -145,6 +148,7 @@ struct engine_options {
     const char *provider;
     const char *address; /* NULL: look for it */
     const char *deployment;
+    struct bytes allow_net; /* a list as in ranges.h: what fences let through. It is copied. */
 };
 
 /* Finds the engine and checks that it answers. Call it before other threads exist. */
