@@ -5,6 +5,7 @@ base = declare_dependency(
   link_with: static_library(
     'base',
     base_core_sources,
+    'base64.c',
     'cause.c',
     'deadline.c',
     'dotenv.c',

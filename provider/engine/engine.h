@@ -67,6 +67,12 @@ struct record {
     char container[128]; /* the engine's id for it, or "" */
 };
 
+bool is_workspace_id(const char *text);
+bool is_workspace_name(const char *text);
+
+/* Whether an engine can hold it. */
+bool standing_is_valid(const struct standing *standing);
+
 /* Copies are deep. Clearing frees the members and takes a zeroed or half-built record. */
 void record_copy(struct record *copy, const struct record *record);
 void record_clear(struct record *record);

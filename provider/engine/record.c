@@ -1,6 +1,33 @@
 #include "provider/base/alloc.h"
 #include "provider/engine/engine.h"
 
+#include <string.h>
+
+#define HEX_DIGITS "0123456789abcdef"
+#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+static bool consists_of(const char *text, const char *characters)
+{
+    return text[strspn(text, characters)] == '\0';
+}
+
+bool is_workspace_id(const char *text)
+{
+    return strlen(text) == WORKSPACE_ID_SIZE && consists_of(text, HEX_DIGITS);
+}
+
+bool is_workspace_name(const char *text)
+{
+    return strspn(text, ALPHANUMERIC) > 0 && strlen(text) <= WORKSPACE_NAME_MAX &&
+           consists_of(text, ALPHANUMERIC "_.-");
+}
+
+bool standing_is_valid(const struct standing *standing)
+{
+    return is_workspace_name(standing->name) && standing->deadline >= 0 &&
+           standing->sleep_after >= 0 && consists_of(standing->commit, HEX_DIGITS);
+}
+
 static char **strings_copy(char *const *strings)
 {
     if (!strings)

@@ -1,8 +1,8 @@
 /* Image references, engine addresses, exec frames and registry logins. Nothing here connects. */
 #include "provider/base/alloc.h"
+#include "provider/engine/client/json.h"
 #include "provider/engine/docker/endpoint.h"
 #include "provider/engine/docker/frames.h"
-#include "provider/engine/docker/json.h"
 #include "provider/engine/docker/login.h"
 #include "provider/engine/docker/reference.h"
 

@@ -1,7 +1,7 @@
 /* Format 1: names, labels, and what a survey makes of whatever a crash or a prune has left. */
 #include "provider/base/alloc.h"
-#include "provider/engine/docker/labels.h"
 #include "provider/engine/docker/survey.h"
+#include "provider/engine/labels.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -5,20 +5,8 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <pwd.h>
-
-enum {
-    CONFIG_MAX_SIZE = 4 * 1024 * 1024,
-};
 
 DEFINE_CLEANUP(DIR, closedir)
-
-char *absolute_path(const char *path)
-{
-    autofree char *here = path[0] == '/' ? NULL : get_current_dir_name();
-    return here ? xasprintf("%s/%s", here, path) : xstrdup(path);
-}
 
 char *config_directory(void)
 {
@@ -26,26 +14,7 @@ char *config_directory(void)
     if (chosen && *chosen)
         return absolute_path(chosen);
 
-    const char *home = getenv("HOME");
-    if (!home || !*home) {
-        const struct passwd *user = getpwuid(getuid());
-        home = user ? user->pw_dir : "";
-    }
-    return xasprintf("%s/.docker", home);
-}
-
-static int read_file(const char *path, struct buf *content)
-{
-    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    while (content->size <= CONFIG_MAX_SIZE) {
-        ssize_t size = read(fd, buf_reserve(content, 4096), 4096);
-        if (size <= 0)
-            return size < 0 ? -errno : 0;
-        content->size += (size_t)size;
-    }
-    return -EFBIG;
+    return xasprintf("%s/.docker", home_directory());
 }
 
 int config_read(const char *directory, const char *name, cJSON **json, struct cause *why)

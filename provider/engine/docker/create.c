@@ -2,10 +2,10 @@
 #include "provider/base/alloc.h"
 #include "provider/base/layout.h"
 #include "provider/engine/docker/container.h"
-#include "provider/engine/docker/labels.h"
 #include "provider/engine/docker/lock.h"
 #include "provider/engine/docker/survey.h"
 #include "provider/engine/docker/volume.h"
+#include "provider/engine/labels.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -79,7 +79,7 @@ static void describe_mounts(const struct plan *plan, cJSON *host)
     const struct blueprint *blueprint = &plan->record->blueprint;
     autobuf struct buf options = {0};
     buf_printf(&options, "rw,exec,nosuid,nodev,mode=1777,size=%" PRIu64, blueprint->tmp_size);
-    if (blueprint->uid != 0 && http_is_podman(plan->docker->http))
+    if (blueprint->uid != 0 && plan->docker->daemon->podman)
         buf_puts(&options, ",U");
     else if (blueprint->uid != 0)
         buf_printf(&options, ",uid=%" PRIu32 ",gid=%" PRIu32, blueprint->uid, blueprint->gid);

@@ -9,6 +9,7 @@ static void docker_destroy(struct engine *engine)
 {
     struct docker *docker = CONTAINER_OF(engine, struct docker, engine);
     http_free(docker->http);
+    daemon_free(docker->daemon);
     free(docker->deployment);
     free(docker->config);
     free(docker);
@@ -38,22 +39,24 @@ int docker_open(const struct engine_options *options, struct engine **engine, st
                     "deployment must be 1 to %zu characters long, where . and _ count as three",
                     sizeof realm.text - 1);
 
-    struct endpoint endpoint = {0};
-    struct http *http = NULL;
-    int error = endpoint_find(options->address, &endpoint, why);
-    if (error == 0)
-        error = http_open(&endpoint, &http, why);
+    struct daemon *daemon;
+    int error = daemon_find(options->address, &daemon, why);
     if (error < 0)
         return error;
 
     struct docker *docker = NEW(struct docker);
     *docker = (struct docker){
-        .engine = {&docker_ops, http_endpoint(http)->address},
-        .http = http,
+        .engine = {&docker_ops, daemon->server.address},
+        .daemon = daemon,
+        .http = http_new(&daemon->server),
         .deployment = xstrdup(options->deployment),
         .realm = realm,
         .config = config_directory(),
     };
-    *engine = &docker->engine;
-    return 0;
+    error = daemon_greet(daemon, docker->http, why);
+    if (error < 0)
+        docker_destroy(&docker->engine);
+    else
+        *engine = &docker->engine;
+    return error;
 }

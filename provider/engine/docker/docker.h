@@ -1,12 +1,13 @@
 /* The engine for Docker, and for Podman through its Docker API. engine.h documents the calls. */
 #pragma once
 
-#include "provider/engine/docker/http.h"
+#include "provider/engine/docker/daemon.h"
 #include "provider/engine/docker/names.h"
 
 /* Nothing in it changes once it is open. */
 struct docker {
     struct engine engine;
+    struct daemon *daemon;
     struct http *http;
     char *deployment;
     struct realm realm;

@@ -2,19 +2,12 @@
 #include "provider/base/alloc.h"
 #include "provider/engine/docker/container.h"
 #include "provider/engine/docker/frames.h"
-#include "provider/engine/docker/link.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
-
-enum {
-    READ_SIZE = 128 * 1024,
-    HEAD_MAX_SIZE = 64 * 1024,
-    TLS_RECORD_SIZE = 16 * 1024,
-};
 
 #define EXIT_TIME_LIMIT (10 * SECOND)
 #define PID_TIME_LIMIT SECOND
@@ -32,7 +25,6 @@ struct exec {
     char *id, *container;
     struct link *link;
     struct frames frames;
-    struct buf unsent; /* TLS must be offered a blocked record again from the same address */
 };
 
 static struct exec *exec_of(struct stream *stream)
@@ -42,42 +34,9 @@ static struct exec *exec_of(struct stream *stream)
 
 /* ---- Bytes ---- */
 
-static ssize_t send_now(struct exec *exec, const void *data, size_t size)
-{
-    size_t sent = 0;
-    CURLcode code = curl_easy_send(exec->link->curl, data, size, &sent);
-    if (code == CURLE_OK && sent > 0)
-        return (ssize_t)sent;
-    return code == CURLE_OK || code == CURLE_AGAIN ? -EAGAIN : -EPIPE;
-}
-
 static ssize_t exec_send(struct stream *stream, const void *data, size_t size)
 {
-    struct exec *exec = exec_of(stream);
-    if (size == 0)
-        return 0;
-    if (!exec->link->endpoint->tls)
-        return send_now(exec, data, size);
-
-    if (exec->unsent.size == 0)
-        buf_append(&exec->unsent, data, MIN(size, TLS_RECORD_SIZE));
-    ssize_t sent = send_now(exec, exec->unsent.data, exec->unsent.size);
-    if (sent != -EAGAIN)
-        buf_consume(&exec->unsent, exec->unsent.size);
-    return sent;
-}
-
-/* Adds to the frames' input. Returns how much, 0 at the end, or a negative errno. */
-static ssize_t fill(struct exec *exec)
-{
-    struct buf *input = &exec->frames.input;
-    size_t size = 0;
-    CURLcode code =
-        curl_easy_recv(exec->link->curl, buf_reserve(input, READ_SIZE), READ_SIZE, &size);
-    if (code != CURLE_OK)
-        return code == CURLE_AGAIN ? -EAGAIN : -ECONNRESET;
-    input->size += size;
-    return (ssize_t)size;
+    return link_send(exec_of(stream)->link, data, size);
 }
 
 static ssize_t exec_receive(struct stream *stream, void *data, size_t size, enum channel *channel)
@@ -87,7 +46,7 @@ static ssize_t exec_receive(struct stream *stream, void *data, size_t size, enum
         ssize_t taken = frames_take(&exec->frames, data, size, channel);
         if (taken != -EAGAIN || size == 0)
             return taken;
-        ssize_t filled = fill(exec);
+        ssize_t filled = link_receive(exec->link, &exec->frames.input);
         if (filled == -EAGAIN)
             return -EAGAIN;
 
@@ -153,7 +112,7 @@ static bool is_in_container(pid_t pid, const char *container)
 static int exec_pidfd(struct stream *stream)
 {
     const struct exec *exec = exec_of(stream);
-    if (exec->link->endpoint->kind != ENDPOINT_UNIX)
+    if (exec->docker->daemon->endpoint.kind != ENDPOINT_UNIX)
         return -EREMOTE;
     pid_t pid = running_pid(exec);
     if (pid <= 0)
@@ -178,7 +137,6 @@ static void exec_destroy(struct stream *stream)
     struct exec *exec = exec_of(stream);
     link_free(exec->link);
     buf_free(&exec->frames.input);
-    buf_free(&exec->unsent);
     free(exec->id);
     free(exec->container);
     free(exec);
@@ -194,38 +152,10 @@ static const struct stream_ops exec_ops = {
 
 /* ---- Starting ---- */
 
-/* Sends the request, and returns the size of the reply's head once that is in the frames' input. */
-static ssize_t converse(struct exec *exec, struct buf *request, struct cause *why)
-{
-    const struct buf *input = &exec->frames.input;
-    msec_t deadline = clock_steady() + HTTP_TIME_LIMIT;
-    while (input->size < HEAD_MAX_SIZE) {
-        ssize_t sent = exec_send(&exec->stream, request->data, request->size);
-        if (sent > 0)
-            buf_consume(request, (size_t)sent);
-
-        ssize_t filled = fill(exec);
-        const char *end = memmem(input->data, input->size, "\r\n\r\n", 4);
-        if (end)
-            return end + 4 - input->data;
-        if (filled <= 0 && filled != -EAGAIN)
-            return link_fail(exec->link, CURLE_GOT_NOTHING, why);
-
-        msec_t left = deadline - clock_steady();
-        if (left <= 0)
-            return link_fail(exec->link, CURLE_OPERATION_TIMEDOUT, why);
-        struct pollfd ready = {exec->stream.fd, request->size > 0 ? POLLIN | POLLOUT : POLLIN, 0};
-        if (filled == -EAGAIN)
-            poll(&ready, 1, (int)left);
-    }
-    return link_fail(exec->link, CURLE_WEIRD_SERVER_REPLY, why);
-}
-
-/* libcurl cannot hand over a connection after a request, so this one is written out. */
 static int start(struct exec *exec, struct cause *why)
 {
     static const char body[] = "{\"Detach\":false,\"Tty\":false}";
-    const struct endpoint *endpoint = exec->link->endpoint;
+    const struct endpoint *endpoint = &exec->docker->daemon->endpoint;
     autobuf struct buf request = {0};
     buf_printf(&request,
                "POST %s/exec/%s/start HTTP/1.1\r\n"
@@ -234,19 +164,13 @@ static int start(struct exec *exec, struct cause *why)
                "Upgrade: tcp\r\n"
                "Content-Type: application/json\r\n"
                "Content-Length: %zu\r\n\r\n%s",
-               http_prefix(exec->docker->http), exec->id,
+               exec->docker->daemon->prefix, exec->id,
                endpoint->kind == ENDPOINT_TCP ? endpoint->host : "docker", strlen(body), body);
 
-    exec->stream.fd = link_connect(exec->link, why);
-    ssize_t head_size = exec->stream.fd < 0 ? exec->stream.fd : converse(exec, &request, why);
-    if (head_size < 0)
-        return (int)head_size;
-
-    struct buf *input = &exec->frames.input;
-    const char *head = buf_text(input);
-    long status = strtol(head + strcspn(head, " "), NULL, 10);
-    buf_consume(input, (size_t)head_size);
-    return status == 101 ? 0 : http_error(status, buf_text(input), why);
+    struct verdict verdict;
+    int error = link_upgrade(exec->link, buf_bytes(&request), &exec->frames.input, &verdict, why);
+    exec->stream.fd = exec->link->fd;
+    return error;
 }
 
 static int open_exec(const struct docker *docker, const char *container, const char *const *argv,
@@ -271,7 +195,7 @@ static int open_exec(const struct docker *docker, const char *container, const c
         .docker = docker,
         .id = http_escape(json_text(reply, "Id")),
         .container = xstrdup(container),
-        .link = link_new(http_endpoint(docker->http)),
+        .link = link_new(&docker->daemon->server),
     };
     error = start(exec, why);
     if (error < 0)

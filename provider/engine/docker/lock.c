@@ -1,7 +1,7 @@
 #include "provider/engine/docker/lock.h"
 
-#include "provider/engine/docker/labels.h"
 #include "provider/engine/docker/volume.h"
+#include "provider/engine/labels.h"
 
 #include <errno.h>
 #include <inttypes.h>

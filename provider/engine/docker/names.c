@@ -1,28 +1,21 @@
 #include "provider/engine/docker/names.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-
-#define HEX_DIGITS "0123456789abcdef"
-#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 static const char *const volume_words[] = {
     [VOLUME_CACHE] = "cache", [VOLUME_HOME] = "home", [VOLUME_WORKSPACE] = "workspace",
     [VOLUME_READY] = "ready", [VOLUME_LOCK] = "lock",
 };
 
-static bool consists_of(const char *text, const char *characters)
-{
-    return text[strspn(text, characters)] == '\0';
-}
-
 bool realm_of(const char *deployment, struct realm *realm)
 {
     struct realm spelt = {""};
     size_t size = 0;
     for (const char *byte = deployment; *byte; byte++) {
-        bool plain = strchr(ALPHANUMERIC "-", *byte);
+        bool plain = isalnum((unsigned char)*byte) || *byte == '-';
         if (size + (plain ? 1 : 3) >= sizeof spelt.text)
             return false;
         if (plain)
@@ -33,23 +26,6 @@ bool realm_of(const char *deployment, struct realm *realm)
     if (size > 0)
         *realm = spelt;
     return size > 0;
-}
-
-bool is_workspace_id(const char *text)
-{
-    return strlen(text) == WORKSPACE_ID_SIZE && consists_of(text, HEX_DIGITS);
-}
-
-bool is_workspace_name(const char *text)
-{
-    return strspn(text, ALPHANUMERIC) > 0 && strlen(text) <= WORKSPACE_NAME_MAX &&
-           consists_of(text, ALPHANUMERIC "_.-");
-}
-
-bool standing_is_valid(const struct standing *standing)
-{
-    return is_workspace_name(standing->name) && standing->deadline >= 0 &&
-           standing->sleep_after >= 0 && consists_of(standing->commit, HEX_DIGITS);
 }
 
 /* ---- Making names ---- */
@@ -105,7 +81,8 @@ bool volume_name_parse(const struct realm *realm, const char *name,
                        char id[static WORKSPACE_ID_SIZE + 1], enum volume *volume)
 {
     const char *rest = after_realm(realm, '-', name);
-    if (!rest || strspn(rest, HEX_DIGITS) != WORKSPACE_ID_SIZE || rest[WORKSPACE_ID_SIZE] != '.')
+    if (!rest || strspn(rest, "0123456789abcdef") != WORKSPACE_ID_SIZE ||
+        rest[WORKSPACE_ID_SIZE] != '.')
         return false;
     for (enum volume each = 0; each < COUNT_OF(volume_words); each++) {
         if (strcmp(rest + WORKSPACE_ID_SIZE + 1, volume_words[each]) == 0) {

@@ -25,12 +25,6 @@ enum volume {
 /* False if the deployment is empty or too long. */
 bool realm_of(const char *deployment, struct realm *realm);
 
-bool is_workspace_id(const char *text);
-bool is_workspace_name(const char *text);
-
-/* Whether container_name() can hold it. */
-bool standing_is_valid(const struct standing *standing);
-
 struct name claim_name(const struct realm *realm, const char *workspace_name);
 struct name volume_name(const struct realm *realm, const char *id, enum volume volume);
 struct name container_name(const struct realm *realm, const char *id,

@@ -4,10 +4,10 @@
  */
 #include "provider/base/alloc.h"
 #include "provider/engine/docker/container.h"
-#include "provider/engine/docker/labels.h"
 #include "provider/engine/docker/lock.h"
 #include "provider/engine/docker/survey.h"
 #include "provider/engine/docker/volume.h"
+#include "provider/engine/labels.h"
 
 #include <errno.h>
 

@@ -2,7 +2,7 @@
 
 #include "provider/base/alloc.h"
 #include "provider/engine/docker/container.h"
-#include "provider/engine/docker/labels.h"
+#include "provider/engine/labels.h"
 
 #include <errno.h>
 #include <stdio.h>

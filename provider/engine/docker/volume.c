@@ -1,8 +1,8 @@
 #include "provider/engine/docker/volume.h"
 
 #include "provider/base/alloc.h"
-#include "provider/engine/docker/labels.h"
 #include "provider/engine/docker/survey.h"
+#include "provider/engine/labels.h"
 
 #include <errno.h>
 #include <inttypes.h>

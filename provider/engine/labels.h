@@ -1,7 +1,7 @@
-/* The labels of containers and volumes in format 1. docs/engines.md describes them. */
+/* The labels of containers and volumes in format 1, on every engine. See docs/engines.md. */
 #pragma once
 
-#include "provider/engine/docker/json.h"
+#include "provider/engine/client/json.h"
 #include "provider/engine/engine.h"
 
 #define FORMAT "1"

@@ -1,7 +1,6 @@
-#include "provider/engine/docker/labels.h"
+#include "provider/engine/labels.h"
 
 #include "provider/base/alloc.h"
-#include "provider/engine/docker/names.h"
 
 #include <stdio.h>
 

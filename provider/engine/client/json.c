@@ -1,4 +1,4 @@
-#include "provider/engine/docker/json.h"
+#include "provider/engine/client/json.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,21 +1,32 @@
-#include "provider/engine/docker/link.h"
+#include "provider/engine/docker/daemon.h"
 
 #include "provider/base/alloc.h"
 #include "provider/base/buf.h"
-#include "provider/engine/docker/child.h"
+#include "provider/engine/client/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 enum {
-    CONNECT_LIMIT_SECONDS = 20,
+    /* Minor versions of API 1. Docker 20.10 ends at the first; Docker 29 refuses any below 44. */
+    API_OLDEST = 41,
+    API_NEWEST = 47,
+
     SEND_BUFFER_SIZE = 1024 * 1024,
 };
+
+#define PING_TIME_LIMIT (25 * SECOND)
+
+static const struct daemon *daemon_of(const struct link *link)
+{
+    return CONTAINER_OF(link->server, struct daemon, server);
+}
 
 /* ---- ssh ---- */
 
@@ -48,7 +59,7 @@ static int start_ssh(const struct endpoint *endpoint, int socket, int errors)
     argv[count++] = "--";
     argv[count++] = host;
     argv[count] = buf_text(&command);
-    return child_start(argv, socket, errors);
+    return child_start(argv, environ, socket, errors);
 }
 
 /* Puts ssh at the far end of the connection that libcurl has just made, if it made one. */
@@ -56,17 +67,17 @@ static void answer_with_ssh(struct link *link)
 {
     /* Any but the last belongs to a transfer that was given up. */
     autoclose int socket = -1;
-    for (int next; (next = accept4(link->ssh.listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+    for (int next; (next = accept4(link->carrier.listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
         scope_close(&socket);
         socket = next;
     }
     if (socket < 0)
         return;
-    scope_close(&link->ssh.errors);
-    link->ssh.errors = memfd_create("ssh-errors", MFD_CLOEXEC);
-    int error = start_ssh(link->endpoint, socket, link->ssh.errors);
+    scope_close(&link->carrier.errors);
+    link->carrier.errors = memfd_create("ssh-errors", MFD_CLOEXEC);
+    int error = start_ssh(&daemon_of(link)->endpoint, socket, link->carrier.errors);
     if (error < 0)
-        dprintf(link->ssh.errors, "cannot run ssh: %s", strerror(-error));
+        dprintf(link->carrier.errors, "cannot run ssh: %s", strerror(-error));
 }
 
 static int before_request(void *link, UNUSED char *remote, UNUSED char *local,
@@ -99,10 +110,12 @@ static int listen_in_private(int listener)
  */
 static void set_up_ssh(struct link *link)
 {
-    link->ssh.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (link->ssh.listener >= 0)
-        link->ssh.door = listen_in_private(link->ssh.listener);
-    autofree char *path = xasprintf("/proc/self/fd/%d", link->ssh.door);
+    if (link->carrier.listener >= 0)
+        return;
+    link->carrier.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (link->carrier.listener >= 0)
+        link->carrier.door = listen_in_private(link->carrier.listener);
+    autofree char *path = xasprintf("/proc/self/fd/%d", link->carrier.door);
     curl_easy_setopt(link->curl, CURLOPT_UNIX_SOCKET_PATH, path);
     curl_easy_setopt(link->curl, CURLOPT_PREREQFUNCTION, before_request);
     curl_easy_setopt(link->curl, CURLOPT_PREREQDATA, link);
@@ -114,7 +127,6 @@ static void set_up_tls(CURL *curl, const struct endpoint *endpoint)
 {
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, endpoint->verify ? 1L : 0L);
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, endpoint->verify ? 2L : 0L);
-    curl_easy_setopt(curl, CURLOPT_SSL_ENABLE_ALPN, 0L);
     if (endpoint->ca) {
         curl_easy_setopt(curl, CURLOPT_CAINFO, endpoint->ca);
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
@@ -123,29 +135,15 @@ static void set_up_tls(CURL *curl, const struct endpoint *endpoint)
     curl_easy_setopt(curl, CURLOPT_SSLKEY, endpoint->key);
 }
 
-struct link *link_new(const struct endpoint *endpoint)
+static void set_up(struct link *link, const struct endpoint *endpoint)
 {
-    CURL *curl = curl_easy_init();
-    if (!curl)
-        abort();
-    struct link *link = NEW(struct link);
-    *link = (struct link){.curl = curl, .endpoint = endpoint, .ssh = {-1, -1, -1}};
-
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    CURL *curl = link->curl;
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "sbxfs/" SBXFS_VERSION);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_LIMIT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, link->detail);
-
     switch (endpoint->kind) {
     case ENDPOINT_UNIX:
         curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, endpoint->path);
         break;
     case ENDPOINT_TCP:
-        curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
-        curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, 20L);
-        curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, 5L);
         if (endpoint->tls)
             set_up_tls(curl, endpoint);
         break;
@@ -153,57 +151,39 @@ struct link *link_new(const struct endpoint *endpoint)
         set_up_ssh(link);
         break;
     }
-    return link;
 }
 
-void link_free(struct link *link)
+static void aim(struct link *link, const char *path)
 {
-    if (!link)
-        return;
-    curl_easy_cleanup(link->curl);
-    scope_close(&link->ssh.listener);
-    scope_close(&link->ssh.door);
-    scope_close(&link->ssh.errors);
-    free(link);
-}
-
-void link_aim(struct link *link, const char *path)
-{
-    const struct endpoint *endpoint = link->endpoint;
+    const struct daemon *daemon = daemon_of(link);
+    const struct endpoint *endpoint = &daemon->endpoint;
+    set_up(link, endpoint);
     const char *usual_port = endpoint->tls ? "2376" : "2375";
     autofree char *url =
         endpoint->kind == ENDPOINT_TCP
-            ? xasprintf("%s://%s:%s%s", endpoint->tls ? "https" : "http", endpoint->host,
-                        endpoint->port ? endpoint->port : usual_port, path)
-            : xasprintf("http://docker%s", path);
+            ? xasprintf("%s://%s:%s%s%s", endpoint->tls ? "https" : "http", endpoint->host,
+                        endpoint->port ? endpoint->port : usual_port, daemon->prefix, path)
+            : xasprintf("http://docker%s%s", daemon->prefix, path);
     curl_easy_setopt(link->curl, CURLOPT_URL, url);
 }
 
-int link_connect(struct link *link, struct cause *why)
+static void connected(struct link *link)
 {
-    link_aim(link, "/");
-    curl_easy_setopt(link->curl, CURLOPT_CONNECT_ONLY, 1L);
-    curl_socket_t socket = CURL_SOCKET_BAD;
-    CURLcode code = curl_easy_perform(link->curl);
-    if (code == CURLE_OK)
-        code = curl_easy_getinfo(link->curl, CURLINFO_ACTIVESOCKET, &socket);
-    if (socket == CURL_SOCKET_BAD)
-        return link_fail(link, code, why);
-    if (link->endpoint->kind == ENDPOINT_SSH)
+    enum endpoint_kind kind = daemon_of(link)->endpoint.kind;
+    if (kind == ENDPOINT_SSH)
         answer_with_ssh(link);
 
     /* TCP sizes its own buffer, and does it better. */
     const int size = SEND_BUFFER_SIZE;
-    if (link->endpoint->kind != ENDPOINT_TCP)
-        setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
-    return socket;
+    if (kind != ENDPOINT_TCP)
+        setsockopt(link->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
 }
 
 /* ---- Failures ---- */
 
 static int fail_unix(const struct link *link, struct cause *why)
 {
-    const struct endpoint *endpoint = link->endpoint;
+    const struct endpoint *endpoint = &daemon_of(link)->endpoint;
     if (access(endpoint->path, W_OK) < 0 && errno == EACCES)
         return fail(why, -EACCES,
                     "permission denied on the engine's socket %s; join the group that owns it "
@@ -216,10 +196,10 @@ static int fail_unix(const struct link *link, struct cause *why)
 
 static int fail_ssh(const struct link *link, const char *detail, struct cause *why)
 {
-    if (link->ssh.door < 0)
+    if (link->carrier.door < 0)
         return fail(why, -EIO, "cannot make a socket for ssh in /tmp; check that it is writable");
     char said[256] = "";
-    ssize_t size = pread(link->ssh.errors, said, sizeof said - 1, 0);
+    ssize_t size = pread(link->carrier.errors, said, sizeof said - 1, 0);
     while (size > 0 && strchr("\r\n.", said[size - 1]))
         said[--size] = '\0';
     const char *last_line = strrchr(said, '\n');
@@ -228,16 +208,12 @@ static int fail_ssh(const struct link *link, const char *detail, struct cause *w
     return fail(why, -ECONNREFUSED,
                 "cannot reach the engine at %s: %s; ssh must log in there without a prompt, and "
                 "`docker version` must work there",
-                link->endpoint->address, detail);
+                link->server->address, detail);
 }
 
-int link_fail(const struct link *link, CURLcode code, struct cause *why)
+static int explain(const struct link *link, CURLcode code, const char *detail, struct cause *why)
 {
-    const struct endpoint *endpoint = link->endpoint;
-    const char *detail = *link->detail ? link->detail : curl_easy_strerror(code);
-    if (code == CURLE_OPERATION_TIMEDOUT)
-        return fail(why, -ETIMEDOUT, "the engine at %s did not answer in time; check its health",
-                    endpoint->address);
+    const struct endpoint *endpoint = &daemon_of(link)->endpoint;
     if (endpoint->kind == ENDPOINT_SSH)
         return fail_ssh(link, detail, why);
     if (endpoint->kind == ENDPOINT_UNIX && code == CURLE_COULDNT_CONNECT)
@@ -251,4 +227,94 @@ int link_fail(const struct link *link, CURLcode code, struct cause *why)
                 endpoint->tls ? "; check ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH or the "
                                 "context"
                               : "");
+}
+
+static int judge(long status, const char *body, struct cause *why)
+{
+    if (status / 100 == 2 || status == 304)
+        return 0;
+
+    /* Podman answers 500 if something vanishes during a request, but gives the cause. */
+    autojson cJSON *json = cJSON_Parse(body);
+    const char *cause = json_text(json, "cause");
+    bool vanished = strcmp(cause, "no such container") == 0 ||
+                    strcmp(cause, "no such volume") == 0 ||
+                    strstr(cause, "has already been removed");
+
+    int error = -EREMOTEIO;
+    if (status == 400)
+        error = -EINVAL;
+    else if (status == 401 || status == 403)
+        error = -EACCES;
+    else if (status == 404 || vanished)
+        error = -ENOENT;
+    else if (status == 409)
+        error = -EBUSY;
+
+    const char *message = json ? json_text(json, "message") : body;
+    int size = (int)MIN(strcspn(message, "\r\n"), sizeof why->text);
+    if (size == 0)
+        return fail(why, error, "the engine answered with status %ld", status);
+    return fail(why, error, "%.*s", size, message);
+}
+
+static const struct server_ops daemon_ops = {aim, connected, explain, judge};
+
+/* ---- The first request ---- */
+
+static int agree_on_version(struct daemon *daemon, const cJSON *headers, struct cause *why)
+{
+    /* This look-up ignores case, as HTTP does. */
+    const cJSON *header = cJSON_GetObjectItem(headers, "Api-Version");
+    const char *version = header ? header->valuestring : "";
+    daemon->podman = cJSON_HasObjectItem(headers, "Libpod-Api-Version");
+    char *dot;
+    long major = strtol(version, &dot, 10);
+    if (*dot != '.')
+        return fail(why, -EPROTO, "what answers at %s is not a Docker or Podman engine",
+                    daemon->server.address);
+
+    long minor = major > 1 ? API_NEWEST : MIN(strtol(dot + 1, NULL, 10), API_NEWEST);
+    if (minor < API_OLDEST)
+        return fail(why, -EPROTO,
+                    "the engine at %s has API %s; it takes Docker 20.10, Podman 4 or later",
+                    daemon->server.address, version);
+    snprintf(daemon->prefix, sizeof daemon->prefix, "/v1.%d", (int)minor);
+    return 0;
+}
+
+int daemon_greet(struct daemon *daemon, struct http *http, struct cause *why)
+{
+    autojson cJSON *headers = cJSON_CreateObject();
+    struct http_head head = {.headers = headers};
+    const struct http_request request = {"GET", "/_ping", .time_limit = PING_TIME_LIMIT,
+                                         .head = &head};
+    int error = http_send(http, &request, NULL, why);
+    if (error == 0)
+        return agree_on_version(daemon, headers, why);
+    if (head.verdict.status == 400 && !daemon->server.tls && strstr(why->text, "HTTPS"))
+        return fail(why, error,
+                    "the engine at %s wants TLS; set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH",
+                    daemon->server.address);
+    if (head.verdict.status != 0)
+        fail(why, error, "%s does not answer as an engine: %s", daemon->server.address, why->text);
+    return error;
+}
+
+int daemon_find(const char *address, struct daemon **daemon, struct cause *why)
+{
+    struct endpoint endpoint = {0};
+    int error = endpoint_find(address, &endpoint, why);
+    if (error < 0)
+        return error;
+    *daemon = NEW(struct daemon);
+    **daemon = (struct daemon){{&daemon_ops, endpoint.address, endpoint.tls}, .endpoint = endpoint};
+    return 0;
+}
+
+void daemon_free(struct daemon *daemon)
+{
+    if (daemon)
+        endpoint_clear(&daemon->endpoint);
+    free(daemon);
 }

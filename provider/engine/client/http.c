@@ -1,7 +1,6 @@
-#include "provider/engine/docker/http.h"
+#include "provider/engine/client/http.h"
 
 #include "provider/base/alloc.h"
-#include "provider/engine/docker/link.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -10,16 +9,10 @@
 #include <sys/param.h>
 
 enum {
-    /* Minor versions of API 1. Docker 20.10 ends at the first; Docker 29 refuses any below 44. */
-    API_OLDEST = 41,
-    API_NEWEST = 47,
-
     IDLE_CLIENTS_MAX = 4,
     BODY_MAX_SIZE = 256 * 1024 * 1024,
     CANCEL_CHECK_INTERVAL = 200,
 };
-
-#define PING_TIME_LIMIT (25 * SECOND)
 
 struct client {
     struct link *link;
@@ -27,10 +20,7 @@ struct client {
 };
 
 struct http {
-    struct endpoint endpoint;
-    char prefix[16];
-    bool podman;
-
+    struct server *server;
     pthread_mutex_t lock;
     struct client idle[IDLE_CLIENTS_MAX];
     size_t idle_count;
@@ -45,13 +35,33 @@ static struct client client_take(struct http *http)
     if (http->idle_count > 0)
         client = http->idle[--http->idle_count];
     pthread_mutex_unlock(&http->lock);
-    return client.link ? client : (struct client){link_new(&http->endpoint), curl_multi_init()};
+    return client.link ? client : (struct client){link_new(http->server), curl_multi_init()};
 }
 
 static void client_free(struct client client)
 {
     curl_multi_cleanup(client.multi);
     link_free(client.link);
+}
+
+struct http *http_new(struct server *server)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    struct http *http = NEW(struct http);
+    http->server = server;
+    pthread_mutex_init(&http->lock, NULL);
+    return http;
+}
+
+void http_free(struct http *http)
+{
+    if (!http)
+        return;
+    while (http->idle_count > 0)
+        client_free(http->idle[--http->idle_count]);
+    pthread_mutex_destroy(&http->lock);
+    free(http);
+    curl_global_cleanup();
 }
 
 static void client_return(struct http *http, struct client client)
@@ -152,7 +162,15 @@ static int run(struct transfer *transfer, struct cause *why)
     CURLcode code = end ? end->data.result : CURLE_FAILED_INIT;
     if (code != CURLE_OK)
         return link_fail(client->link, code, why);
-    return http_error(transfer->status, buf_text(&transfer->body), why);
+    return client->link->server->ops->judge(transfer->status, buf_text(&transfer->body), why);
+}
+
+static const char *content_type(const struct http_request *request)
+{
+    if (request->tar.data)
+        return "Content-Type: application/x-tar";
+    return strcmp(request->method, "PATCH") == 0 ? "Content-Type: application/merge-patch+json"
+                                                 : "Content-Type: application/json";
 }
 
 /* Leaves the reply's body in `transfer`, and its headers in the client's handle. */
@@ -160,20 +178,18 @@ static int perform(const struct http *http, struct transfer *transfer, struct ca
 {
     const struct http_request *request = transfer->request;
     CURL *curl = transfer->client.link->curl;
-    autofree char *path = xasprintf("%s%s", http->prefix, request->path);
-    link_aim(transfer->client.link, path);
+    http->server->ops->aim(transfer->client.link, request->path);
 
     autofree char *json = request->json ? cJSON_PrintUnformatted(request->json) : NULL;
     struct bytes body = json ? (struct bytes){json, strlen(json)} : request->tar;
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)body.size);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data ? body.data : "");
-    if (request->method[0] != 'P') /* neither POST nor PUT */
+    if (request->method[0] != 'P' && !json) /* not POST, PUT or PATCH, and with no body */
         curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
 
     struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
-    curl_slist_append(headers, request->tar.data ? "Content-Type: application/x-tar"
-                                                 : "Content-Type: application/json");
+    curl_slist_append(headers, content_type(request));
     if (request->header)
         curl_slist_append(headers, request->header);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
@@ -194,39 +210,21 @@ static int perform(const struct http *http, struct transfer *transfer, struct ca
 
 /* ---- Requests ---- */
 
-int http_error(long status, const char *body, struct cause *why)
-{
-    if (status / 100 == 2 || status == 304)
-        return 0;
-
-    /* Podman answers 500 if something vanishes during a request, but gives the cause. */
-    autojson cJSON *json = cJSON_Parse(body);
-    const char *cause = json_text(json, "cause");
-    bool vanished = strcmp(cause, "no such container") == 0 ||
-                    strcmp(cause, "no such volume") == 0 ||
-                    strstr(cause, "has already been removed");
-
-    int error = -EREMOTEIO;
-    if (status == 400)
-        error = -EINVAL;
-    else if (status == 401 || status == 403)
-        error = -EACCES;
-    else if (status == 404 || vanished)
-        error = -ENOENT;
-    else if (status == 409)
-        error = -EBUSY;
-
-    const char *message = json ? json_text(json, "message") : body;
-    int size = (int)MIN(strcspn(message, "\r\n"), sizeof why->text);
-    if (size == 0)
-        return fail(why, error, "the engine answered with status %ld", status);
-    return fail(why, error, "%.*s", size, message);
-}
-
 bool http_was_refused(int error)
 {
     return error == -EINVAL || error == -EACCES || error == -ENOENT || error == -EBUSY ||
            error == -EREMOTEIO;
+}
+
+static void copy_head(const struct transfer *transfer, struct http_head *head)
+{
+    CURL *curl = transfer->client.link->curl;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+    head->verdict = (struct verdict){transfer->status, MIN(MAX(seconds, 0), INT32_MAX) * SECOND};
+    for (struct curl_header *header = NULL;
+         head->headers && (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header));)
+        cJSON_AddStringToObject(head->headers, header->name, header->value);
 }
 
 int http_send(struct http *http, const struct http_request *request, cJSON **reply,
@@ -234,6 +232,8 @@ int http_send(struct http *http, const struct http_request *request, cJSON **rep
 {
     struct transfer transfer = {.request = request, .client = client_take(http)};
     int error = perform(http, &transfer, why);
+    if (request->head)
+        copy_head(&transfer, request->head);
     client_return(http, transfer.client);
     if (error == 0 && reply)
         *reply = cJSON_Parse(buf_text(&transfer.body));
@@ -269,91 +269,4 @@ char *http_escape_json(const cJSON *json)
 {
     autofree char *text = cJSON_PrintUnformatted(json);
     return http_escape(text);
-}
-
-/* ---- The first request ---- */
-
-static const char *reply_header(CURL *curl, const char *name)
-{
-    struct curl_header *header;
-    return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &header) ? "" : header->value;
-}
-
-static int agree_on_version(struct http *http, CURL *curl, struct cause *why)
-{
-    http->podman = *reply_header(curl, "Libpod-Api-Version");
-    const char *version = reply_header(curl, "Api-Version");
-    char *dot;
-    long major = strtol(version, &dot, 10);
-    if (*dot != '.')
-        return fail(why, -EPROTO, "what answers at %s is not a Docker or Podman engine",
-                    http->endpoint.address);
-
-    long minor = major > 1 ? API_NEWEST : MIN(strtol(dot + 1, NULL, 10), API_NEWEST);
-    if (minor < API_OLDEST)
-        return fail(why, -EPROTO,
-                    "the engine at %s has API %s; it takes Docker 20.10, Podman 4 or later",
-                    http->endpoint.address, version);
-    snprintf(http->prefix, sizeof http->prefix, "/v1.%d", (int)minor);
-    return 0;
-}
-
-static int ping(struct http *http, struct cause *why)
-{
-    const struct http_request request = {"GET", "/_ping", .time_limit = PING_TIME_LIMIT};
-    struct transfer transfer = {.request = &request, .client = client_take(http)};
-    int error = perform(http, &transfer, why);
-    if (error == 0)
-        error = agree_on_version(http, transfer.client.link->curl, why);
-    else if (transfer.status == 400 && !http->endpoint.tls && strstr(why->text, "HTTPS"))
-        fail(why, error, "the engine at %s wants TLS; set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH",
-             http->endpoint.address);
-    else if (transfer.status != 0)
-        fail(why, error, "%s does not answer as an engine: %s", http->endpoint.address, why->text);
-    client_return(http, transfer.client);
-    buf_free(&transfer.body);
-    return error;
-}
-
-int http_open(struct endpoint *endpoint, struct http **http, struct cause *why)
-{
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-    struct http *opened = NEW(struct http);
-    opened->endpoint = *endpoint;
-    *endpoint = (struct endpoint){0};
-    pthread_mutex_init(&opened->lock, NULL);
-
-    int error = ping(opened, why);
-    if (error < 0)
-        http_free(opened);
-    else
-        *http = opened;
-    return error;
-}
-
-void http_free(struct http *http)
-{
-    if (!http)
-        return;
-    while (http->idle_count > 0)
-        client_free(http->idle[--http->idle_count]);
-    pthread_mutex_destroy(&http->lock);
-    endpoint_clear(&http->endpoint);
-    free(http);
-    curl_global_cleanup();
-}
-
-const struct endpoint *http_endpoint(const struct http *http)
-{
-    return &http->endpoint;
-}
-
-const char *http_prefix(const struct http *http)
-{
-    return http->prefix;
-}
-
-bool http_is_podman(const struct http *http)
-{
-    return http->podman;
 }
