@@ -137,6 +137,18 @@ def test_it_outlives_a_shortage_of_processes(mount):
     assert demo.exec("cat file") == "still open"
 
 
+def test_nonsense_from_a_tool_costs_only_the_connection(mount):
+    demo = mount("transport=shell").mkdir()
+    demo.inside("touch file; mv /bin/stat /bin/stat.real")
+    for nonsense in "echo junk", "exec yes":
+        lie = f"""'#!/bin/sh\ncase $* in *./file*) {nonsense};; *) exec stat.real "$@"; esac'"""
+        demo.inside(f"echo {lie} >/bin/stat; chmod +x /bin/stat")
+        with raises_errno(errno.EIO):
+            (demo.files / "file").stat()
+        assert demo.exec("ls") == "file\n"
+    assert "malformed answer" in demo.mount.log() and "too much" in demo.mount.log()
+
+
 def test_a_missing_shell_is_named(mount):
     demo = mount("transport=shell", "shell=bash").mkdir()
     demo.exec("rm /bin/bash")

@@ -156,7 +156,7 @@ static size_t on_received(struct pump_reader *reader, struct buf *in)
     if (size == 0 && in->size <= (task->request.op == OP_LIST ? LIST_ANSWER_MAX : ANSWER_MAX))
         return 0;
     if (size <= 0 || (size_t)size != in->size) {
-        transport_lose(shell->backend.transport, "the container's sh spoke out of turn");
+        transport_lose(shell->backend.transport, "the container's sh said too much, or nonsense");
         return 0;
     }
 
