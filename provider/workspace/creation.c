@@ -125,7 +125,7 @@ static void end_creation(struct action *action, int error)
 
     /* Only mkdir's caller has gone away without hearing of the failure. */
     bool unheard = action->argument.early && !action->waiter && workspace->listed;
-    action->vanished = !unheard && (workspace->hollow || !workspace->listed);
+    action->vanished |= !unheard && (workspace->hollow || !workspace->listed);
 }
 
 static void start_creation(struct fleet *fleet, const char *name, const struct settings *settings,

@@ -143,6 +143,27 @@ static void attach(void *context)
     transport_attach(workspace->transport, attachment->backend);
 }
 
+static int open_backend(struct action *action, struct backend **backend)
+{
+    enum transport_choice choice = action->settings->transport;
+    if (choice == TRANSPORT_SHELL)
+        return shell_connect(action->engine, &action->record, backend, &action->why);
+
+    /* An agent that died with its container looks like one that cannot run, so it gets two tries.
+     */
+    int error = -ENOEXEC;
+    for (int tries = 0; tries < 2 && error == -ENOEXEC; tries++)
+        error = agent_connect(action->engine, &action->record, backend, &action->why);
+    if (error != -ENOEXEC || choice == TRANSPORT_AGENT)
+        return error;
+
+    struct cause reason = action->why;
+    error = shell_connect(action->engine, &action->record, backend, &action->why);
+    if (!error)
+        log_line(action->record.standing.name, "using the slower shell transport: %s", reason.text);
+    return error;
+}
+
 static void look_for_backend(void *context)
 {
     struct attachment *attachment = context;
@@ -157,15 +178,7 @@ static int connect_backend(struct action *action)
     if (attachment.is_there)
         return 0;
 
-    enum transport_choice choice = action->settings->transport;
-    int error = -ENOEXEC;
-    if (choice != TRANSPORT_SHELL)
-        error = agent_connect(action->engine, &action->record, &attachment.backend, &action->why);
-    if (error == -ENOEXEC && choice == TRANSPORT_AUTO)
-        log_line(action->record.standing.name, "using the slower shell transport: %s",
-                 action->why.text);
-    if (error == -ENOEXEC && choice != TRANSPORT_AGENT)
-        error = shell_connect(action->engine, &action->record, &attachment.backend, &action->why);
+    int error = open_backend(action, &attachment.backend);
     if (error)
         return error;
     workers_call(action->workspace->fleet->workers, attach, &attachment);

@@ -12,14 +12,18 @@ static bool needs_starting(struct action *action)
            workspace_status(workspace) != WORKSPACE_RUNNING;
 }
 
-static int start(struct action *action)
+static int open_up(struct action *action)
 {
-    int error = action_inspect(action);
-    if (!error)
-        error = power_up(action);
+    int error = power_up(action);
     if (!error)
         power_admit(action);
     return error;
+}
+
+static int start(struct action *action)
+{
+    int error = action_inspect(action);
+    return error ? error : open_up(action);
 }
 
 static int stop(struct action *action)
@@ -31,11 +35,7 @@ static int stop(struct action *action)
 static int restart(struct action *action)
 {
     int error = stop(action);
-    if (!error)
-        error = power_up(action);
-    if (!error)
-        power_admit(action);
-    return error;
+    return error ? error : open_up(action);
 }
 
 void workspace_start(struct workspace *workspace, struct waiter *waiter)
@@ -71,19 +71,29 @@ static bool is_still_wanted(struct action *action)
     return false;
 }
 
+/* Someone is waiting, so in the usual case the look at the engine comes afterwards. */
+static int wake(struct action *action)
+{
+    const struct record *record = &action->record;
+    bool asleep = record->state == CONTAINER_STOPPED && record->standing.deadline > clock_wall();
+    return asleep ? open_up(action) : start(action);
+}
+
 /* The engine's errors would be taken to be about a file. */
 static void end_waking(struct action *action, int error)
 {
-    bool gone = action->vanished || action->workspace->gone;
-    if (error)
-        transport_refuse(action->workspace->transport, gone                    ? -ENOENT
-                                                       : error == -EKEYEXPIRED ? error
-                                                                               : -EIO);
+    struct workspace *workspace = action->workspace;
+    if (!error)
+        workspace_refresh(workspace);
+    else if (action->vanished || workspace->gone)
+        transport_refuse(workspace->transport, -ENOENT);
+    else
+        transport_refuse(workspace->transport, error == -EKEYEXPIRED ? error : -EIO);
 }
 
 void workspace_on_wanted(struct transport_owner *owner)
 {
-    static const struct action_type type = {"use it", .begin = is_still_wanted, .run = start,
+    static const struct action_type type = {"use it", .begin = is_still_wanted, .run = wake,
                                             .end = end_waking};
     struct workspace *workspace = CONTAINER_OF(owner, struct workspace, owner);
     if (!action_is_queued(workspace, &type))

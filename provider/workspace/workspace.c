@@ -221,10 +221,9 @@ int workspace_apply_env(struct workspace *workspace, const char *text, struct ca
 struct workspace_facts workspace_facts(const struct workspace *workspace)
 {
     enum workspace_status status = workspace_status(workspace);
-    const char *progress = workspace->progress ? workspace->progress
-                           : status == WORKSPACE_CREATING && !workspace->making
-                               ? "another mount is creating it"
-                               : NULL;
+    const char *progress = workspace->progress;
+    if (status == WORKSPACE_CREATING && !workspace->making)
+        progress = "another mount is creating it";
     return (struct workspace_facts){
         .record = &workspace->record,
         .transport = workspace->transport_name,

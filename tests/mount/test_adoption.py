@@ -99,9 +99,8 @@ def test_crossing_actions_leave_both_mounts_right(sbx, other):
             with contextlib.suppress(OSError):
                 function(*arguments)
 
-    first = int(os.environ.get("SBXFS_SEED", 0))
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(act, range(first, first + 6)))
+        list(pool.map(act, range(6)))
 
     def standing(mount):
         with contextlib.suppress(FileNotFoundError):
