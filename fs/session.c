@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,6 +18,7 @@
 
 enum {
     REQUESTS_PER_TURN = 32, /* then the containers have their turn */
+    WARM_NANOSECONDS = 150 * 1000,
 };
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -27,6 +29,7 @@ struct session {
     uv_poll_t device;
     uv_signal_t signals[COUNT_OF(ending_signals)];
     struct fuse_buf request;
+    uint64_t last_request;
     char *path;
     bool mounted, ending;
 };
@@ -61,6 +64,7 @@ static void on_device(uv_poll_t *device, int status, UNUSED int events)
             break;
         fuse_session_process_buf(fuse, &session->request);
     }
+    session->last_request = uv_hrtime();
     if (status < 0 || (size <= 0 && size != -EAGAIN && size != -EINTR)) {
         uv_poll_stop(device);
         session->ending = true;
@@ -138,10 +142,18 @@ int session_mount(struct session *session, const char *path, bool debug, struct 
     return 0;
 }
 
+/*
+ * A request is mostly followed by another within microseconds, and falling asleep in between would
+ * double what each costs. So the loop polls for a moment, behind anyone else who wants to run.
+ */
 void session_serve(struct session *session)
 {
-    while (!session->ending)
-        uv_run(&session->loop, UV_RUN_ONCE);
+    while (!session->ending) {
+        bool warm = uv_hrtime() - session->last_request < WARM_NANOSECONDS;
+        if (warm)
+            sched_yield();
+        uv_run(&session->loop, warm ? UV_RUN_NOWAIT : UV_RUN_ONCE);
+    }
 }
 
 static void unmount(struct session *session)

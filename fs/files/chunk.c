@@ -125,6 +125,21 @@ static void note_delivery(struct node *node, uint64_t offset, size_t size)
         node->file.delivered = MAX(node->file.delivered, offset + size);
 }
 
+bool chunks_push(struct node *node)
+{
+    if (!chunks_hold_all(node))
+        return false;
+    struct chunk *chunk = chunk_at(node, 0);
+    struct fuse_bufvec data = FUSE_BUFVEC_INIT(chunk->size);
+    data.buf[0].mem = chunk->data;
+    if (chunk->size != node->attr.size ||
+        fuse_lowlevel_notify_store(node->tree->mount->session, node_id(node), 0, &data, 0) < 0)
+        return false;
+    note_delivery(node, 0, chunk->size);
+    chunk_remove(chunk);
+    return true;
+}
+
 static void finish_read(struct task *task, const struct reply *reply)
 {
     if (reply->error < 0) {

@@ -20,6 +20,12 @@ void chunk_keep(struct node *node, size_t asked, struct bytes data);
 /* Whether all of the file is here. */
 bool chunks_hold_all(const struct node *node);
 
+/*
+ * If all of the file is here, puts it in the kernel's pages, which saves the kernel asking. No read
+ * of the file may be under way: the kernel would wait for it, and it for us.
+ */
+bool chunks_push(struct node *node);
+
 /* Answers a read from chunks, now or when they come, or else from the container. */
 void chunks_read(fuse_req_t req, struct handle *handle, uint64_t offset, size_t size);
 

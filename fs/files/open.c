@@ -36,6 +36,11 @@ static int rights_for(int flags)
            ((access & OPEN_WRITE) || (flags & O_TRUNC) ? W_OK : 0);
 }
 
+static bool is_only(const struct handle *handle)
+{
+    return handle->node->file.handles == handle && !handle->next_of_node;
+}
+
 /* Fills in how the kernel is to treat the file. */
 static void describe(struct handle *handle, struct fuse_file_info *file)
 {
@@ -44,10 +49,11 @@ static void describe(struct handle *handle, struct fuse_file_info *file)
     file->noflush = handle->access == OPEN_READ && !node->file.lockers;
 
     /* Pages that nobody is reading would only cost a copy, and split unaligned writes. */
-    handle->direct = handle->access == OPEN_WRITE && !(file->flags & O_DSYNC) &&
-                     node->file.handles == handle && !handle->next_of_node;
+    handle->direct = handle->access == OPEN_WRITE && !(file->flags & O_DSYNC) && is_only(handle);
     file->direct_io = handle->direct;
 
+    if (handle->access == OPEN_READ && is_only(handle) && node_is_current(node) && node->attr_told)
+        node->file.pages_trusted |= chunks_push(node);
     file->keep_cache = node->file.pages_trusted;
     if (!file->keep_cache) {
         node->file.delivered = 0;
@@ -181,10 +187,9 @@ void files_release(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *
 {
     struct handle *handle = handle_of(file);
     if (handle) {
-        struct node *node = handle->node;
         locks_release_handle(handle);
-        if (node->file.handles == handle && !handle->next_of_node)
-            chunks_drop(node);
+        if (is_only(handle))
+            chunks_drop(handle->node);
         handle_unref(handle);
     }
     reply_error(req, 0);

@@ -14,11 +14,11 @@
 #define CLEANUP(function) __attribute__((cleanup(function)))
 
 /* Defines `destructor##p`, for use as `CLEANUP(destructor##p) type *variable`. */
-#define DEFINE_CLEANUP(type, destructor)             \
-    static inline void destructor##p(type **pointer) \
-    {                                                \
-        if (*pointer)                                \
-            destructor(*pointer);                    \
+#define DEFINE_CLEANUP(type, destructor)                         \
+    static inline void destructor##p(__typeof__(type) **pointer) \
+    {                                                            \
+        if (*pointer)                                            \
+            destructor(*pointer);                                \
     }
 
 static inline void scope_free(void *pointer)

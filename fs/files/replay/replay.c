@@ -5,6 +5,7 @@
 #include "provider/base/alloc.h"
 #include "provider/base/log.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/inotify.h>
 #include <sys/socket.h>
@@ -35,7 +36,7 @@ struct replay {
     uv_poll_t poll;
     uv_timer_t timer;
     unsigned holds; /* open handles, and the notifier while SETTLING */
-    struct replay *prev, *next;
+    struct replay *next;
 };
 
 static void advance(struct replay *replay);
@@ -93,7 +94,7 @@ static void on_worker(uv_poll_t *poll, UNUSED int status, UNUSED int events)
         return;
     if (size <= 0) {
         let_go(replay);
-        DL_DELETE(replay->mount->replays, replay);
+        LL_DELETE(replay->mount->replays, replay);
         uv_close((uv_handle_t *)&replay->poll, on_closed);
         uv_close((uv_handle_t *)&replay->timer, on_closed);
         close(replay->socket);
@@ -178,14 +179,15 @@ static struct replay *replay_get(struct tree *tree)
     if (socket < 0)
         return tree->replay;
 
-    struct replay *replay = tree->replay = NEW(struct replay);
+    struct replay *replay = NEW(struct replay);
     *replay = (struct replay){.mount = mount, .tree = tree, .socket = socket, .holds = 2};
     uv_poll_init(mount->loop, &replay->poll, socket);
     uv_timer_init(mount->loop, &replay->timer);
     uv_unref((uv_handle_t *)&replay->timer);
     replay->poll.data = replay->timer.data = replay;
     uv_poll_start(&replay->poll, UV_READABLE, on_worker);
-    DL_APPEND(mount->replays, replay);
+    LL_PREPEND(mount->replays, replay);
+    tree->replay = replay;
     return replay;
 }
 
@@ -205,6 +207,7 @@ static struct step *waiting_before(const struct replay *replay, const struct ste
     if (!replay->steps || later == replay->steps)
         return NULL;
     struct step *step = later ? later->prev : replay->steps->prev;
+    assert(step);
     return step == replay->steps && replay->phase == ACTING ? NULL : step;
 }
 
@@ -300,7 +303,7 @@ static struct replay *replay_of(fuse_req_t req)
 {
     struct replay *replay;
     pid_t caller = fuse_req_ctx(req)->pid;
-    DL_SEARCH_SCALAR(mount_of(req)->replays, replay, pid, caller);
+    LL_SEARCH_SCALAR(mount_of(req)->replays, replay, pid, caller);
     return caller != 0 ? replay : NULL;
 }
 
