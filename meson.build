@@ -37,6 +37,7 @@ subdir('provider/engine')
 subdir('provider/transport')
 subdir('provider/workspace')
 subdir('ctl')
+subdir('ctl/cli')
 subdir('fs')
 
 if get_option('tests')

@@ -1,0 +1,322 @@
+/*
+ * Each stream has a thread that copies with blocking calls. That gives back-pressure, and leaves
+ * alone the flags of descriptors that other programs share. One more thread takes the signals.
+ */
+#include "ctl/cli/attach.h"
+
+#include "ctl/cli/host.h"
+#include "provider/base/run_protocol.h"
+#include "provider/base/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <termios.h>
+
+enum {
+    /* The kernel pins a read's whole buffer, which would cost a short command more than it does. */
+    FIRST_READ_SIZE = 4096,
+    BACKGROUND_POLL_MS = 100,
+};
+
+struct output {
+    enum run_channel channel;
+    int fd;
+    pthread_t thread;
+    int read_error, write_error;
+    char data[RUN_CHUNK_MAX];
+};
+
+/* The threads share this until the process exits. */
+static struct {
+    int file;
+    bool terminal;
+    struct termios cooked;
+    sigset_t signals;
+    atomic_bool ended, interrupted;
+    atomic_int input_error;
+    struct output outputs[2];
+} shared;
+
+static int give_order(struct run_order order)
+{
+    return pwrite(shared.file, &order, sizeof order, RUN_ORDERS) < 0 ? -errno : 0;
+}
+
+static void pass_signal(int number)
+{
+    give_order((struct run_order){.verb = RUN_SIGNAL, .signal = (uint32_t)number});
+}
+
+static ssize_t receive(enum run_channel channel, void *data, size_t size)
+{
+    ssize_t got = TEMP_FAILURE_RETRY(pread(shared.file, data, size, channel));
+    return got < 0 ? -errno : got;
+}
+
+/* ---- The terminal ---- */
+
+static struct run_order sized(enum run_verb verb)
+{
+    struct winsize size = {0};
+    ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
+    return (struct run_order){.verb = verb, .rows = size.ws_row, .columns = size.ws_col};
+}
+
+static void take_terminal(void)
+{
+    if (!shared.terminal)
+        return;
+    struct termios raw = shared.cooked;
+    cfmakeraw(&raw);
+    tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+    give_order(sized(RUN_RESIZE));
+}
+
+static void restore_terminal(void)
+{
+    if (shared.terminal)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &shared.cooked);
+}
+
+/* ---- Signals ---- */
+
+/* Has the signal do what it does by default. */
+static void undergo(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    restore_terminal();
+    raise(number);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+    pthread_sigmask(SIG_BLOCK, &only, NULL);
+}
+
+/* STOP, since the command has no parent in its session, and the kernel would drop a TSTP. */
+static void suspend(void)
+{
+    pass_signal(SIGSTOP);
+    undergo(SIGTSTP);
+    take_terminal();
+    pass_signal(SIGCONT);
+}
+
+static void *pass_signals(UNUSED void *unused)
+{
+    for (int number; sigwait(&shared.signals, &number) == 0;) {
+        shared.interrupted |= number == SIGINT;
+        if (number == SIGWINCH && shared.terminal)
+            give_order(sized(RUN_RESIZE));
+        else if (number == SIGTSTP)
+            suspend();
+        else if (shared.ended || (shared.terminal && (number == SIGHUP || number == SIGTERM)))
+            undergo(number);
+        else
+            pass_signal(number);
+    }
+    return NULL;
+}
+
+/* One that is ignored, as under nohup, stays so. */
+static void hold_signals(void)
+{
+    static const int passed[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
+                                 SIGALRM, SIGTERM, SIGTSTP, SIGWINCH};
+    sigemptyset(&shared.signals);
+    for (size_t i = 0; i < COUNT_OF(passed); i++) {
+        struct sigaction action;
+        if (sigaction(passed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&shared.signals, passed[i]);
+    }
+
+    /* In the background, reading the terminal then fails rather than stops the whole process. */
+    sigset_t held = shared.signals;
+    sigaddset(&held, SIGTTIN);
+    sigaddset(&held, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &held, NULL);
+}
+
+/* ---- Streams ---- */
+
+static bool is_in_background(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return foreground > 0 && foreground != getpgrp();
+}
+
+static size_t read_input(char *data, size_t size)
+{
+    for (;;) {
+        ssize_t got = read(STDIN_FILENO, data, size);
+        int error = errno;
+        if (got >= 0)
+            return (size_t)got;
+        if (error == EAGAIN) {
+            poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1);
+        } else if (error == EIO && is_in_background()) {
+            poll(NULL, 0, BACKGROUND_POLL_MS);
+        } else if (error != EINTR) {
+            shared.input_error = error == EBADF ? 0 : -error; /* nohup opens it for writing */
+            return 0;
+        }
+    }
+}
+
+/* It gives up in silence once the command takes no more, as a pipe's writer would be made to. */
+static void *copy_input(UNUSED void *unused)
+{
+    static char data[RUN_CHUNK_MAX];
+    for (bool is_first = true;; is_first = false) {
+        size_t size = read_input(data, sizeof data);
+        if (!is_first && receive(RUN_STDIN, &(char){0}, 1) < 0)
+            return NULL;
+        if (size == 0) {
+            give_order((struct run_order){.verb = RUN_END_INPUT});
+            return NULL;
+        }
+        if (pwrite(shared.file, data, size, RUN_STDIN) < 0)
+            return NULL;
+    }
+}
+
+static void *copy_output(void *argument)
+{
+    struct output *output = argument;
+    size_t size = FIRST_READ_SIZE;
+    ssize_t got;
+    while ((got = receive(output->channel, output->data, size)) > 0) {
+        output->write_error = host_write_all(output->fd, (struct bytes){output->data, (size_t)got});
+        if (output->write_error == -EPIPE)
+            undergo(SIGPIPE);
+        if (output->write_error < 0) {
+            pass_signal(SIGKILL);
+            return NULL;
+        }
+        if ((size_t)got == size)
+            size = sizeof output->data;
+    }
+    output->read_error = (int)got;
+    return NULL;
+}
+
+/* ---- The command ---- */
+
+/* One pipe inside then keeps the order of the two streams. */
+static bool outputs_are_one_file(void)
+{
+    struct stat out, err;
+    return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
+           out.st_dev == err.st_dev && out.st_ino == err.st_ino;
+}
+
+static int start(const struct target *target, const struct launch *launch, uint32_t flags,
+                 struct cause *why)
+{
+    struct run_order order = sized(RUN_START);
+    order.flags = flags;
+    order.dir_size = (uint32_t)strlen(launch->dir) + 1;
+    order.args_size = (uint32_t)launch->args.size;
+    order.env_size = (uint32_t)launch->env.size;
+
+    autobuf struct buf message = {0};
+    buf_append(&message, &order, sizeof order);
+    buf_append(&message, launch->dir, order.dir_size);
+    buf_append(&message, launch->args.data, launch->args.size);
+    buf_append(&message, launch->env.data, launch->env.size);
+    if (message.size > RUN_CHUNK_MAX)
+        return fail(why, -E2BIG, "the arguments and variables are over %d KiB; pass them on stdin",
+                    RUN_CHUNK_MAX / 1024);
+
+    shared.file = target_open(target, RUN_FILE, O_RDWR);
+    int error = shared.file;
+    if (error >= 0)
+        error = pwrite(shared.file, message.data, message.size, RUN_ORDERS) < 0 ? -errno : 0;
+    return error < 0 ? target_explain(target, error, "start the command", why) : 0;
+}
+
+static int start_threads(size_t output_count)
+{
+    pthread_t thread;
+    int error = 0;
+    for (size_t i = 0; i < output_count && !error; i++) {
+        struct output *output = &shared.outputs[i];
+        output->channel = i == 0 ? RUN_STDOUT : RUN_STDERR;
+        output->fd = i == 0 ? STDOUT_FILENO : STDERR_FILENO;
+        error = pthread_create(&output->thread, NULL, copy_output, output);
+    }
+    if (!error)
+        error = pthread_create(&thread, NULL, copy_input, NULL);
+    if (!error)
+        error = pthread_create(&thread, NULL, pass_signals, NULL);
+    return -error;
+}
+
+static int await_exit(void)
+{
+    char text[8] = "";
+    ssize_t got = receive(RUN_EXIT, text, sizeof text - 1);
+    shared.ended = true;
+    if (got < 0)
+        return (int)got;
+
+    /* With no code, whatever watched over it was killed. */
+    text[strcspn(text, "\n")] = '\0';
+    uint32_t code;
+    struct cause unused;
+    return parse_count(text, &code, &unused) == 0 && code <= UINT8_MAX ? (int)code : 128 + SIGKILL;
+}
+
+static int await_end(const struct target *target, size_t output_count, struct cause *why)
+{
+    int result = await_exit();
+    int write_error = 0;
+    for (size_t i = 0; i < output_count; i++) {
+        const struct output *output = &shared.outputs[i];
+        pthread_join(output->thread, NULL);
+        if (output->read_error < 0 && result >= 0)
+            result = output->read_error;
+        if (output->write_error < 0)
+            write_error = output->write_error;
+    }
+    if (write_error < 0)
+        return fail(why, write_error, "cannot write the output: %s", strerror(-write_error));
+    if (result < 0)
+        return target_explain(target, result, "follow the command", why);
+    if (shared.input_error < 0)
+        return fail(why, -EIO, "cannot read the input: %s", strerror(-shared.input_error));
+    return result;
+}
+
+int attach_run(const struct target *target, const struct launch *launch, struct cause *why)
+{
+    shared.terminal = launch->terminal;
+    if (shared.terminal && tcgetattr(STDIN_FILENO, &shared.cooked) < 0)
+        return fail(why, -ENOTTY, "standard input is not a terminal; leave out -t");
+    uint32_t flags = shared.terminal ? RUN_TERMINAL : outputs_are_one_file() ? RUN_MERGED : 0;
+    size_t output_count = flags ? 1 : 2;
+
+    /* Until it has started, which may take a wake or a pull, a signal simply ends this process. */
+    int result = start(target, launch, flags, why);
+    if (result < 0)
+        return result;
+    hold_signals();
+    take_terminal();
+    result = start_threads(output_count);
+    if (result < 0)
+        fail(why, result, "cannot start a thread: %s", strerror(-result));
+    else
+        result = await_end(target, output_count, why);
+    restore_terminal();
+
+    /* A shell leaves its loop at Ctrl-C only if that killed its child. */
+    if (result == 128 + SIGINT && shared.interrupted)
+        undergo(SIGINT);
+    return result;
+}

@@ -1,0 +1,238 @@
+/* sbxctl doctor. It learns of the engine and the image by having a mount use them. */
+#include "ctl/cli/command.h"
+#include "ctl/cli/host.h"
+#include "ctl/cli/target.h"
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+#include "provider/base/typed.h"
+#include "provider/base/words.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+enum verdict {
+    FINE,
+    NOTE,
+    UNKNOWN,
+    BROKEN,
+};
+
+/* Returns whether it is a failure. */
+static bool report(enum verdict verdict, const char *check, const char *text)
+{
+    static const char *const words[] = {"ok", "note", "-", "FAIL"};
+    autobuf struct buf line = {0};
+    log_escape(&line, text);
+    printf("%-5s %-12s %s\n", words[verdict], check, buf_text(&line));
+    fflush(stdout);
+    return verdict == BROKEN;
+}
+
+static int run_quietly(const char *const *argv)
+{
+    autobuf struct buf ignored = {0};
+    return host_run(argv, "", STDOUT_FILENO, &ignored);
+}
+
+static bool check_fuse(void)
+{
+    autoclose int device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+    if (device < 0 && errno == EACCES)
+        return report(BROKEN, "FUSE", "you may not open /dev/fuse; run: sudo chmod 666 /dev/fuse");
+    if (device < 0)
+        return report(BROKEN, "FUSE",
+                      "/dev/fuse cannot be opened; run `sudo modprobe fuse`, or give a container "
+                      "--device /dev/fuse --cap-add SYS_ADMIN");
+    if (run_quietly((const char *const[]){"fusermount3", "--version", NULL}) != 0)
+        return report(BROKEN, "FUSE", "fusermount3 is not on PATH; install the package fuse3");
+    return report(FINE, "FUSE", "/dev/fuse and fusermount3 are usable");
+}
+
+/* They bind the engine's machine, which is taken to be this one. */
+static void check_inotify(void)
+{
+    static const struct {
+        const char *name, *need;
+        long least, advised;
+    } limits[] = {
+        {"max_user_instances", "each running workspace takes one", 128, 1024},
+        {"max_user_watches", "each cached directory takes one", 65536, 524288},
+    };
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        autofree char *path = xasprintf("/proc/sys/fs/inotify/%s", limits[i].name);
+        autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+        autobuf struct buf text = {0};
+        if (fd >= 0)
+            host_read_all(fd, &text);
+        long value = strtol(buf_text(&text), NULL, 10);
+
+        autobuf struct buf line = {0};
+        buf_printf(&line, "%s is %ld, and %s", limits[i].name, value, limits[i].need);
+        if (value < limits[i].least)
+            buf_printf(&line, "; past it sbxfs slows down, so run: sudo sysctl fs.inotify.%s=%ld",
+                       limits[i].name, limits[i].advised);
+        report(value < limits[i].least ? NOTE : FINE, "inotify", buf_text(&line));
+    }
+}
+
+/* A workspace that this leaves by being killed still expires. */
+static int try_workspace(struct target *target, struct cause *why)
+{
+    autofree char *name = xasprintf("sbxctl-doctor-%d", getpid());
+    target_aim(target, name);
+    char expiry[] = "expires=1h";
+    int error = target_create(target, "create", (char *const[]){expiry, NULL}, why);
+    if (error == -ERANGE) /* max_lifetime is shorter, and applies by itself */
+        error = target_create(target, "create", (char *const[]){NULL}, why);
+    if (error < 0)
+        return error;
+
+    error = target_write(target, "exec", "true\n");
+    autojson cJSON *info = target_read_json(target, "info");
+    if (error < 0)
+        target_explain(target, error, "run a command", why);
+    else
+        fail(why, 0, "%s runs commands, by the %s transport", json_text(info, "image", "it"),
+             json_text(info, "transport", "usual"));
+    target_write(target, "status", "destroy\n");
+    return error;
+}
+
+static bool check_mount(struct target *target, bool pull_withheld)
+{
+    target_aim(target, NULL);
+    autojson cJSON *settings = target_read_json(target, ".ctl");
+    struct cause why;
+    if (!settings) {
+        target_explain(target, -ENOTCONN, "read .ctl", &why);
+        return report(BROKEN, "engine", why.text);
+    }
+    autofree char *engine = xasprintf("%s at %s", json_text(settings, "provider", "an engine"),
+                                      json_text(settings, "engine", "its address"));
+    int error = try_workspace(target, &why);
+    const char *cause = strstr(why.text, ": ");
+    cause = error < 0 && cause ? cause + 2 : why.text;
+
+    /* The mount may have lost its engine since it started. */
+    if (error == -ECONNREFUSED)
+        return report(BROKEN, "engine", cause);
+    report(FINE, "engine", engine);
+    if (error == -EROFS || strstr(cause, "permission denied"))
+        return report(BROKEN, "permissions", cause);
+    report(FINE, "permissions", "the engine lets you in");
+
+    if (error == -ENOENT && pull_withheld && strstr(cause, "pull=never")) {
+        autofree char *text = xasprintf("%.*s yet, so the first workspace pulls it; to try that "
+                                        "now, add -o pull=missing",
+                                        (int)(strstr(cause, " and pull=never") - cause), cause);
+        return report(NOTE, "image", text);
+    }
+    return report(error < 0 ? BROKEN : FINE, "image", cause);
+}
+
+/* The one that was installed with this program, else PATH's. */
+static char *find_sbxfs(void)
+{
+    autofree char *self = realpath("/proc/self/exe", NULL);
+    autofree char *sibling = xasprintf("%s/sbxfs", self ? dirname(self) : "");
+    return access(sibling, X_OK) == 0 ? TAKE(sibling) : xstrdup("sbxfs");
+}
+
+static bool report_refusal(int code, struct buf *said)
+{
+    buf_text(said);
+    const char *cause = typed_trim(said->data);
+    cause += strncmp(cause, "sbxfs: ", strlen("sbxfs: ")) == 0 ? strlen("sbxfs: ") : 0;
+    if (code < 0)
+        report(BROKEN, "sbxfs", "it is not beside sbxctl or on PATH; install it");
+    else if (strstr(cause, "cannot mount"))
+        report(BROKEN, "FUSE", cause);
+    else if (strstr(cause, "permission denied"))
+        report(BROKEN, "permissions", cause);
+    else
+        report(BROKEN, code == 2 ? "settings" : "engine", cause);
+    report(UNKNOWN, "image", "not checked, since that takes a mount");
+    return true;
+}
+
+/* It has a deployment to itself, so that its collector sees none of the user's workspaces. */
+static bool check_trial_mount(const char *dir, struct bytes settings)
+{
+    autobuf struct buf options = {0};
+    buf_puts(&options, "pull=never");
+    for (const char *word = NULL; (word = words_next(settings, word));)
+        buf_printf(&options, ",%s", word);
+    bool pull_withheld = !strstr(buf_text(&options), ",pull=");
+    buf_puts(&options, ",deployment=sbxctl-doctor,grace=0");
+
+    autofree char *sbxfs = find_sbxfs();
+    autobuf struct buf said = {0};
+    const char *const argv[] = {sbxfs, "-o", buf_text(&options), dir, NULL};
+    int code = host_run(argv, "", STDERR_FILENO, &said);
+    if (code != 0)
+        return report_refusal(code, &said);
+
+    autotarget struct target target = {.mount = xstrdup(dir), .started = clock_wall()};
+    bool broken = check_mount(&target, pull_withheld);
+    if (run_quietly((const char *const[]){"fusermount3", "-uz", dir, NULL}) != 0)
+        run_quietly((const char *const[]){"umount", "-l", dir, NULL});
+    return broken;
+}
+
+static void do_nothing(UNUSED int signal)
+{
+}
+
+/* Ctrl-C then fails the call under way, and what was made for the check is still cleared away. */
+static void survive_interrupts(void)
+{
+    const struct sigaction once = {.sa_handler = do_nothing, .sa_flags = (int)SA_RESETHAND};
+    sigaction(SIGINT, &once, NULL);
+    sigaction(SIGTERM, &once, NULL);
+}
+
+static int examine(const struct invocation *call, struct cause *why)
+{
+    autotarget struct target target = {0};
+    int error = target_find_mount(&target, call->mount, why);
+    if (error < 0 && call->mount)
+        return error;
+
+    survive_interrupts();
+    bool broken = check_fuse();
+    if (error == 0 && call->settings.size == 0) {
+        broken |= check_mount(&target, false);
+    } else {
+        char dir[] = "/tmp/sbxctl-doctor.XXXXXX";
+        if (!mkdtemp(dir))
+            return fail(why, -errno, "cannot make a mount point in /tmp: %s", strerror(errno));
+        broken |= check_trial_mount(dir, buf_bytes(&call->settings));
+        rmdir(dir);
+    }
+    check_inotify();
+    return broken ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "check FUSE, the engine, the image and limits, and give the cures",
+    .help = "Usage: sbxctl doctor [OPTION]...\n"
+            "\n"
+            "Checks FUSE, the engine, your permissions on it, the image and the inotify limits,\n"
+            "and gives the cure for what is wrong. It creates a workspace, runs a command and\n"
+            "destroys it again. With no mount at hand, or with -o, it makes a temporary mount,\n"
+            "which pulls no image unless you add -o pull=missing.\n"
+            "\n"
+            "  -o, --options SETTING,...\n"
+            "                        try these settings of sbxfs\n" HELP_COMMON "\n"
+            "The exit code is 1 if a check fails.\n"
+            "\n"
+            "Example:\n"
+            "  sbxctl doctor -o engine=ssh://build,image=node:22\n",
+    .options = "o",
+    .perform = examine,
+};

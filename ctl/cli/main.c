@@ -1,0 +1,213 @@
+/* sbxctl's command line. It is a client of the mount, and never talks to an engine. */
+#include "ctl/cli/command.h"
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+#include "provider/base/words.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    EXIT_USAGE = 2,
+    EXIT_NOT_RUN = 125, /* as env(1) and timeout(1) tell their own failure from their program's */
+    HELP_SHOWN = 1,
+};
+
+static const struct command *const commands[] = {
+    &run_command,    &shell_command, &new_command,    &list_command,
+    &remove_command, &logs_command,  &doctor_command,
+};
+
+/* A code in upper case has no short form. */
+static const struct option all_options[] = {
+    {"ensure", no_argument, NULL, 'E'},        {"env", required_argument, NULL, 'e'},
+    {"follow", no_argument, NULL, 'f'},        {"git-credentials", optional_argument, NULL, 'G'},
+    {"help", no_argument, NULL, 'h'},          {"ignore-missing", no_argument, NULL, 'I'},
+    {"job", required_argument, NULL, 'j'},     {"json", no_argument, NULL, 'J'},
+    {"messages", no_argument, NULL, 'M'},      {"mount", required_argument, NULL, 'm'},
+    {"options", required_argument, NULL, 'o'}, {"quiet", no_argument, NULL, 'q'},
+    {"terminal", no_argument, NULL, 't'},      {"workspace", required_argument, NULL, 'w'},
+};
+
+void complain(const char *text)
+{
+    autobuf struct buf line = {0};
+    log_escape(&line, text);
+    fprintf(stderr, "sbxctl: %s\n", buf_text(&line));
+}
+
+static void print_help(void)
+{
+    puts("Usage: sbxctl COMMAND [OPTION]... [ARGUMENT]...\n"
+         "\n"
+         "Works with the workspaces of an sbxfs mount. Inside a mount it takes the\n"
+         "workspace and the directory from where it is run.\n"
+         "\n"
+         "Commands:");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        printf("  %-8s%s\n", commands[i]->name, commands[i]->summary);
+    puts("\n"
+         "  -h, --help     show this; `sbxctl COMMAND --help` describes one command\n"
+         "  -V, --version  show the version");
+}
+
+/* getopt_long()'s two descriptions of the options that one command takes. */
+struct syntax {
+    struct buf letters;
+    struct option options[COUNT_OF(all_options) + 1];
+};
+
+static void describe(const struct command *command, struct syntax *syntax)
+{
+    buf_puts(&syntax->letters, command->runs_program ? "+:" : ":");
+    struct option *next = syntax->options;
+    for (const struct option *row = all_options; row < all_options + COUNT_OF(all_options); row++) {
+        if (!strchr(command->options, row->val) && !strchr("hm", row->val))
+            continue;
+        *next++ = *row;
+        if (row->val >= 'a')
+            buf_printf(&syntax->letters, "%c%s", row->val, row->has_arg ? ":" : "");
+    }
+}
+
+static int add_variable(struct buf *env, const char *text, struct cause *why)
+{
+    if (*text == '=' || !*text)
+        return fail(why, -EINVAL, "-e needs KEY=VALUE or KEY");
+    if (strchr(text, '=')) {
+        words_add(env, text);
+    } else if (getenv(text)) {
+        buf_printf(env, "%s=", text);
+        words_add(env, getenv(text));
+    }
+    return 0;
+}
+
+static int take_option(struct invocation *call, int code, const char *word, struct cause *why)
+{
+    call->ensure |= code == 'E';
+    call->follow |= code == 'f';
+    call->git |= code == 'G';
+    call->ignore_missing |= code == 'I';
+    call->json |= code == 'J';
+    call->messages |= code == 'M';
+    call->quiet |= code == 'q';
+    call->terminal |= code == 't';
+    switch (code) {
+    case 'e':
+        return add_variable(&call->env, optarg, why);
+    case 'G':
+        call->git_url = optarg;
+        return 0;
+    case 'j':
+        call->job = optarg;
+        return 0;
+    case 'm':
+        call->mount = optarg;
+        return 0;
+    case 'o':
+        words_add(&call->settings, optarg);
+        return 0;
+    case 'w':
+        call->workspace = optarg;
+        return 0;
+    case ':':
+        return fail(why, -EINVAL, "%s needs a value", word);
+    case '?':
+        if (optopt != 0 && strncmp(word, "--", 2) != 0)
+            return fail(why, -EINVAL, "unknown option -%c", optopt);
+        return fail(why, -EINVAL, "unknown option %s", word);
+    default:
+        return 0;
+    }
+}
+
+static int parse(const struct command *command, int argc, char **argv, struct invocation *call,
+                 struct cause *why)
+{
+    struct syntax syntax = {0};
+    describe(command, &syntax);
+    autofree char *letters = xstrdup(buf_text(&syntax.letters));
+    buf_free(&syntax.letters);
+
+    for (int code; (code = getopt_long(argc, argv, letters, syntax.options, NULL)) != -1;) {
+        if (code == 'h') {
+            fputs(command->help, stdout);
+            return HELP_SHOWN;
+        }
+        int error = take_option(call, code, argv[optind - 1], why);
+        if (error < 0)
+            return error;
+    }
+    call->words = argv + optind;
+    call->count = argc - optind;
+    if (call->count < command->min_words)
+        return fail(why, -EINVAL, "%s needs %s", command->name,
+                    command->runs_program ? "a command" : "a workspace's name");
+    if (call->count > command->max_words)
+        return fail(why, -EINVAL, "\"%s\" is one word too many", call->words[command->max_words]);
+    return 0;
+}
+
+static void invocation_clear(struct invocation *call)
+{
+    buf_free(&call->env);
+    buf_free(&call->settings);
+}
+
+static int perform(const struct command *command, int argc, char **argv)
+{
+    CLEANUP(invocation_clear) struct invocation call = {0};
+    struct cause why;
+    int result = parse(command, argc, argv, &call, &why);
+    if (result == HELP_SHOWN)
+        return EXIT_SUCCESS;
+    if (result < 0) {
+        fail(&why, result, "%s; see sbxctl %s --help", why.text, command->name);
+        complain(why.text);
+        return command->runs_program ? EXIT_NOT_RUN : EXIT_USAGE;
+    }
+
+    result = command->perform(&call, &why);
+    if (result >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        result = fail(&why, -EIO, "cannot write the output: %s", strerror(errno));
+    if (result >= 0)
+        return result;
+    complain(why.text);
+    return command->runs_program ? EXIT_NOT_RUN : EXIT_FAILURE;
+}
+
+/* Or the first file that is opened would pass for a standard stream. */
+static void fill_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            abort();
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_streams();
+    const char *word = argc > 1 ? argv[1] : "";
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(word, commands[i]->name) == 0)
+            return perform(commands[i], argc - 1, argv + 1);
+
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_help();
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
+        puts("sbxctl " SBXFS_VERSION);
+        return EXIT_SUCCESS;
+    }
+    struct cause why;
+    if (*word && *word != '-')
+        fail(&why, -EINVAL, "\"%s\" is not a command; see sbxctl --help", word);
+    else
+        fail(&why, -EINVAL, "give a command first, and then its options; see sbxctl --help");
+    complain(why.text);
+    return EXIT_USAGE;
+}

@@ -1,0 +1,16 @@
+sbxctl = executable(
+  'sbxctl',
+  'attach.c',
+  'doctor.c',
+  'git.c',
+  'host.c',
+  'list.c',
+  'logs.c',
+  'main.c',
+  'new.c',
+  'remove.c',
+  'run.c',
+  'target.c',
+  dependencies: [base, cjson],
+  install: true,
+)
