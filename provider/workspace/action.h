@@ -46,7 +46,10 @@ struct action {
         struct deadline deadline;
         msec_t duration;
         char name[WORKSPACE_NAME_MAX + 1];
-        bool early; /* of a creation: the waiter hears once the name is held */
+        struct {
+            bool early;             /* the waiter hears once the name is held */
+            struct standing wanted; /* for a spare */
+        } creation;
         struct {
             msec_t began;
             enum census found;

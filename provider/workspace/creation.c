@@ -3,6 +3,7 @@
 #include "provider/base/log.h"
 #include "provider/workspace/blueprint.h"
 #include "provider/workspace/checkout.h"
+#include "provider/workspace/pool.h"
 #include "provider/workspace/power.h"
 
 #include <errno.h>
@@ -11,6 +12,8 @@
 enum {
     ENSURE_ATTEMPTS = 100, /* each needs another caller to have taken the name and lost it again */
 };
+
+#define POOL_REST MINUTE /* after a spare has failed */
 
 /* ---- The action ---- */
 
@@ -32,15 +35,12 @@ static void on_claimed(void *context)
 {
     struct action *action = context;
     workspace_learn(action->workspace, &action->record);
-    if (action->argument.early && !action->oversight.cancelled)
+    if (action->argument.creation.early && !action->oversight.cancelled)
         waiter_end(&action->waiter, 0);
 }
 
-static int claim(struct action *action)
+static int follow_claim(struct action *action, int error)
 {
-    int error = choose_image(action);
-    if (!error)
-        error = action->engine->ops->claim(action->engine, &action->record, &action->why);
     if (!error)
         action_visit(action, on_claimed);
 
@@ -51,18 +51,28 @@ static int claim(struct action *action)
     return error;
 }
 
+static int claim(struct action *action)
+{
+    int error = choose_image(action);
+    if (!error)
+        error = action->engine->ops->claim(action->engine, &action->record, &action->why);
+    return follow_claim(action, error);
+}
+
 static int build(struct action *action)
 {
     int error = power_build(action, action->settings->pull);
     if (error)
         return error;
     report_progress(action, "starting the container");
-    error = power_up(action);
+    return power_up(action);
+}
 
+static int complete(struct action *action)
+{
     struct standing standing = action->record.standing;
     standing.ready = true;
-    if (!error && action->settings->repo.url)
-        error = checkout(action, &standing);
+    int error = action->settings->repo.url ? checkout(action, &standing) : 0;
     if (!error)
         error = action_update(action, &standing);
 
@@ -105,6 +115,8 @@ static int create(struct action *action)
     if (error)
         return error;
     error = build(action);
+    if (!error)
+        error = pool_is_spare(&action->record) ? action_pause(action, 0) : complete(action);
     if (error)
         undo(action);
     return error;
@@ -124,18 +136,97 @@ static void end_creation(struct action *action, int error)
     workspace->record.standing.ready = false;
 
     /* Only mkdir's caller has gone away without hearing of the failure. */
-    bool unheard = action->argument.early && !action->waiter && workspace->listed;
+    bool unheard = action->argument.creation.early && !action->waiter && workspace->listed;
     action->vanished |= !unheard && (workspace->hollow || !workspace->listed);
 }
+
+/* It is listed once the engine, which decides every race, has given it its name. */
+static struct workspace *draft(struct fleet *fleet, const struct settings *settings,
+                               const struct standing *standing, msec_t now)
+{
+    struct record record = {.standing = *standing};
+    blueprint_from_settings(&record.blueprint, settings, now);
+    struct workspace *workspace = workspace_new(fleet, record.blueprint.id);
+    workspace->record = record;
+    settings_copy(&workspace->settings, settings);
+    workspace->described = true;
+    workspace->making = true;
+    return workspace;
+}
+
+/* ---- Spares ---- */
+
+static void end_spare(struct action *action, int error)
+{
+    struct workspace *spare = action->workspace;
+    if (error) {
+        spare->fleet->pool_resumes = clock_steady() + POOL_REST;
+        spare->spare = SPARE_NOT;
+        end_creation(action, error);
+    } else if (spare->spare == SPARE_COMING) {
+        spare->spare = SPARE_WAITING;
+    }
+    pool_review(spare->fleet, 0);
+}
+
+void creation_start_spare(struct fleet *fleet)
+{
+    const struct standing standing = {.deadline = NEVER,
+                                      .sleep_after = fleet->settings->sleep_after};
+    struct workspace *spare = draft(fleet, fleet->settings, &standing, clock_wall());
+    pool_name_spare(&spare->record);
+    memcpy(spare->name, spare->record.standing.name, sizeof spare->name);
+    spare->spare = SPARE_COMING;
+
+    static const struct action_type type = {"create it for the pool",
+                                            ACTION_ANYTIME | ACTION_UNDOES, .begin = begin_creation,
+                                            .run = create, .end = end_spare};
+    action_submit(action_new(spare, &type, NULL));
+}
+
+/* A checkout is made only now, so that it is as fresh as any other workspace's. */
+static int hand_out(struct action *action)
+{
+    struct standing wanted = action->argument.creation.wanted;
+    wanted.ready = !action->settings->repo.url;
+    action->record.blueprint.created = clock_wall();
+    int error = follow_claim(action, action->engine->ops->update(action->engine, &action->record,
+                                                                 &wanted, &action->why));
+    if (error == -EEXIST)
+        return error;
+    if (!error)
+        error = power_up(action);
+    if (!error)
+        error = wanted.ready ? action_pause(action, 0) : complete(action);
+    if (error)
+        undo(action);
+    return error;
+}
+
+static void end_hand_out(struct action *action, int error)
+{
+    struct workspace *workspace = action->workspace;
+    if (error != -EEXIST) {
+        end_creation(action, error);
+    } else if (workspace->fleet->closing) {
+        workspace_destroy(workspace, NULL);
+    } else {
+        memcpy(workspace->name, workspace->record.standing.name, sizeof workspace->name);
+        workspace->spare = SPARE_WAITING;
+        pool_review(workspace->fleet, 0);
+    }
+}
+
+/* ---- Requests ---- */
 
 static void start_creation(struct fleet *fleet, const char *name, const struct settings *settings,
                            bool early, struct waiter *waiter)
 {
     struct cause why;
-    struct record record = {.standing.sleep_after = settings->sleep_after};
+    struct standing standing = {.sleep_after = settings->sleep_after};
     msec_t now = clock_wall();
     const struct workspace *holder = fleet_find(fleet, name);
-    int error = settings_deadline(settings, now, &record.standing.deadline, &why);
+    int error = settings_deadline(settings, now, &standing.deadline, &why);
     if (!error && fleet->closing)
         error = fail(&why, -ESHUTDOWN, "the mount is ending");
     if (!error && holder && holder->hollow)
@@ -145,27 +236,25 @@ static void start_creation(struct fleet *fleet, const char *name, const struct s
         waiter_refuse(waiter, name, error, &why);
         return;
     }
-    snprintf(record.standing.name, sizeof record.standing.name, "%s", name);
-    blueprint_from_settings(&record.blueprint, settings, now);
+    snprintf(standing.name, sizeof standing.name, "%s", name);
 
-    /* It is listed once the engine, which decides every race, has given it the name. */
-    struct workspace *workspace = workspace_new(fleet, record.blueprint.id);
-    memcpy(workspace->name, record.standing.name, sizeof workspace->name);
-    workspace->record = record;
-    settings_copy(&workspace->settings, settings);
+    struct workspace *spare = settings->tailored ? NULL : pool_take(fleet);
+    struct workspace *workspace = spare ? spare : draft(fleet, settings, &standing, now);
+    memcpy(workspace->name, standing.name, sizeof workspace->name);
+    buf_free(&workspace->env);
     buf_append(&workspace->env, settings->env.data, settings->env.size);
-    workspace->described = true;
-    workspace->making = true;
 
-    static const struct action_type type = {"create it", ACTION_ANYTIME | ACTION_UNDOES,
+    static const struct action_type anew = {"create it", ACTION_ANYTIME | ACTION_UNDOES,
                                             .begin = begin_creation, .run = create,
                                             .end = end_creation};
-    struct action *action = action_new(workspace, &type, waiter);
-    action->argument.early = early;
+    static const struct action_type from_pool = {"create it", ACTION_ANYTIME | ACTION_UNDOES,
+                                                 .begin = begin_creation, .run = hand_out,
+                                                 .end = end_hand_out};
+    struct action *action = action_new(workspace, spare ? &from_pool : &anew, waiter);
+    action->argument.creation.early = early;
+    action->argument.creation.wanted = standing;
     action_submit(action);
 }
-
-/* ---- Requests ---- */
 
 static bool accept_name(const char *name, struct waiter *waiter)
 {

@@ -1,5 +1,6 @@
 #include "provider/base/alloc.h"
 #include "provider/workspace/action.h"
+#include "provider/workspace/pool.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -42,6 +43,7 @@ int fleet_open(uv_loop_t *loop, const struct settings *settings, struct fleet **
     opened->workers = workers_new(loop);
     uv_timer_init(loop, &opened->collector);
     uv_timer_start(&opened->collector, on_collection_due, 0, COLLECTION_INTERVAL);
+    pool_open(opened);
     fleet_merge(opened, records, count);
     records_free(records, count);
     *fleet = opened;
@@ -52,7 +54,7 @@ static void wind_up(struct workspace *workspace)
 {
     transport_refuse(workspace->transport, -ENOTCONN);
     struct action *current = workspace->current;
-    if (workspace->making && current && current->argument.early)
+    if (workspace->making && current && current->argument.creation.early)
         current->patience = clock_steady() + LAST_CHANCE;
     else
         actions_cut_short(workspace, -ESHUTDOWN, NULL);
@@ -65,6 +67,7 @@ void fleet_close(struct fleet *fleet)
     fleet->name_gone = NULL;
     fleet->watch.cancelled = true;
     uv_close((uv_handle_t *)&fleet->collector, NULL);
+    pool_close(fleet);
 
     /* Whoever hears that an action has ended may make any workspace go. */
     size_t count = HASH_CNT(by_id, fleet->by_id);

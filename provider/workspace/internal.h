@@ -12,6 +12,12 @@
 
 struct action;
 
+enum spare {
+    SPARE_NOT,
+    SPARE_COMING,
+    SPARE_WAITING,
+};
+
 struct workspace {
     struct fleet *fleet;
     unsigned references;
@@ -26,6 +32,7 @@ struct workspace {
     bool hollow;    /* the engine has nothing of it, and it lives on only to show `error` */
     bool surveyed;  /* it is in the list that is being merged */
     bool gone;
+    enum spare spare;     /* in this mount's pool */
     struct record record; /* as the engine had it at the last look */
     struct settings settings;
     struct buf env;
@@ -60,6 +67,8 @@ struct fleet {
     void *observer;
 
     uv_timer_t collector;
+    uv_timer_t pool;
+    msec_t pool_resumes; /* steady: no spare is made before this, as the last one failed */
     bool watching;
     struct oversight watch;
     unsigned surveys;    /* under way */

@@ -22,6 +22,7 @@ workspace = declare_dependency(
     'duties.c',
     'fleet.c',
     'policy.c',
+    'pool.c',
     'power.c',
     'removal.c',
     'repo.c',

@@ -15,6 +15,7 @@ enum trait {
     CREATE = 1 << 0, /* a create line may give it */
     LOCKED = 1 << 1, /* even on a locked mount */
     NOTED = 1 << 2,  /* a workspace keeps it in its notes */
+    LATE = 1 << 3,   /* a container from the pool can still be given it */
 };
 
 #define AT(member) offsetof(struct settings, member)
@@ -27,7 +28,7 @@ static const struct setting table[] = {
      "a git repository to check out", 0},
     {"ref", &type_ref, AT(ref), CREATE | LOCKED, NULL, "REF", "its branch, tag or commit", 0},
     {"run", &type_text, AT(run), CREATE | LOCKED, NULL, "RUN", "groups workspaces for release", 0},
-    {"env", &type_env, AT(env), CREATE | LOCKED, NULL, "KEY=VALUE",
+    {"env", &type_env, AT(env), CREATE | LOCKED | LATE, NULL, "KEY=VALUE",
      "a variable for commands; repeatable", 0},
     {"cpu", &type_cpus, AT(millicpus), CREATE, "1", "CPUS", "such as 1.5 or 500m", 10},
     {"memory", &type_size, AT(memory), CREATE, "2G", "SIZE", "with no swap", 6 * MIB},
@@ -36,7 +37,7 @@ static const struct setting table[] = {
     {"run_as", &type_user, AT(run_as), CREATE, "0:0", "UID:GID", "the workspace's user", 0},
     {"read_only_root", &type_switch, AT(read_only_root), CREATE, NULL, NULL,
      "make the image's own files read-only", 0},
-    {"expires", &type_deadline, AT(expires), CREATE | LOCKED, "never", "WHEN",
+    {"expires", &type_deadline, AT(expires), CREATE | LOCKED | LATE, "never", "WHEN",
      "the deadline, such as 2h or 2027-01-05", 0},
     {"grace", &type_duration, AT(grace), CREATE | NOTED, "1d", "TIME",
      "from expiry to destruction", 0},
@@ -70,6 +71,7 @@ static const struct setting table[] = {
      "cap on deadlines, from creation", SECOND},
     {"locked", &type_switch, AT(locked), 0, NULL, NULL,
      "create lines may not change limits or privileges", 0},
+    {"pool", &type_count, AT(pool), 0, "0", "N", "containers kept started, for instant mkdir", 0},
     {"trust", &type_switch, AT(trust), 0, NULL, NULL, "turn off the link and git guards", 0},
     {"uid", &type_count, AT(uid), 0, NULL, "N", "the files' owner on the host [who mounts]", 0},
     {"gid", &type_count, AT(gid), 0, NULL, "N", "and their group", 0},
@@ -310,6 +312,7 @@ int settings_apply_request(struct settings *settings, struct bytes words, struct
             error = check_given_value(settings, setting, why);
         if (error)
             return error;
+        settings->tailored |= !(setting->traits & LATE);
         own_repo |= setting->type == &type_repo;
         own_ref |= setting->type == &type_ref;
     }

@@ -52,6 +52,8 @@ struct settings {
     struct buf allow_image, allow_repo;
     msec_t max_lifetime;
     bool locked;
+    uint32_t pool;
+    bool tailored;     /* a create line has changed what a spare from the pool has fixed */
     uint32_t uid, gid; /* whom the workspace's user appears as; by default, who mounted */
     bool trust, allow_other, ro;
 };

@@ -6,6 +6,7 @@
 #include "provider/base/units.h"
 #include "provider/base/words.h"
 #include "provider/workspace/action.h"
+#include "provider/workspace/pool.h"
 
 #include <errno.h>
 #include <string.h>
@@ -55,7 +56,8 @@ static bool is_known(const struct workspace *workspace, const struct record *rec
 {
     const struct standing *ours = &workspace->record.standing;
     const struct standing *theirs = &record->standing;
-    return workspace->listed && workspace->record.state == record->state &&
+    return (workspace->listed || pool_is_spare(record)) &&
+           workspace->record.state == record->state &&
            strcmp(workspace->record.container, record->container) == 0 &&
            strcmp(ours->name, theirs->name) == 0 && ours->ready == theirs->ready &&
            (record->state == CONTAINER_ABSENT ||

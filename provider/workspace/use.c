@@ -1,5 +1,6 @@
 /* The actions by which a workspace is started and stopped: on request, or because it is used. */
 #include "provider/base/log.h"
+#include "provider/workspace/pool.h"
 #include "provider/workspace/power.h"
 
 #include <errno.h>
@@ -103,7 +104,9 @@ void workspace_on_wanted(struct transport_owner *owner)
 void workspace_on_lost(struct transport_owner *owner, const char *cause)
 {
     struct workspace *workspace = CONTAINER_OF(owner, struct workspace, owner);
-    if (workspace_status(workspace) != WORKSPACE_EXPIRED) {
+    if (workspace->spare != SPARE_NOT) {
+        pool_review(workspace->fleet, 0);
+    } else if (workspace_status(workspace) != WORKSPACE_EXPIRED) {
         log_line(workspace->name, "lost the connection, which the next use restores: %s", cause);
         workspace->bereft = true;
     }

@@ -5,6 +5,7 @@
 #include "provider/base/words.h"
 #include "provider/workspace/action.h"
 #include "provider/workspace/blueprint.h"
+#include "provider/workspace/pool.h"
 
 #include <errno.h>
 #include <string.h>
@@ -65,6 +66,8 @@ void workspace_forget(struct workspace *workspace)
     if (fleet->surveys > 0)
         words_add(&fleet->departed, workspace->id);
     fleet_unlist(fleet, workspace);
+    if (workspace->spare != SPARE_NOT)
+        pool_review(fleet, 0);
     uv_close((uv_handle_t *)&workspace->timer, on_timer_closed);
 
     transport_detach(workspace->transport);
@@ -144,7 +147,8 @@ void workspace_learn(struct workspace *workspace, struct record *record)
 
     record_clear(&workspace->record);
     record_copy(&workspace->record, record);
-    fleet_list(workspace->fleet, workspace, record->standing.name);
+    if (!pool_is_spare(record))
+        fleet_list(workspace->fleet, workspace, record->standing.name);
 }
 
 void workspace_set_error(struct workspace *workspace, const char *error)

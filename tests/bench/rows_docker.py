@@ -5,8 +5,9 @@ import json
 import os
 import socket
 import threading
+import time
 
-from rig import DEBIAN, run
+from rig import DEBIAN, run, wait_for
 
 from . import work
 from .harness import MIB, each, row, timed
@@ -45,14 +46,14 @@ def true(bench):
         yield Line("run `true`", figures, faster=20)
 
 
-@row("create")
-def create(bench):
-    """mkdir and a first command, against docker run and docker exec"""
-
+def creation(bench, pool):
     def ours():
+        wait_for(lambda: len(sbx.containers()) == pool, "the pool to fill")
+        time.sleep(pool)  # and to be connected
         workspace = sbx.workspace("new")
         seconds, _ = timed(lambda: (workspace.path.mkdir(), run_true(workspace)))
         workspace.write("status", "destroy")
+        time.sleep(pool)  # the pool's refilling must not slow the other side
         return seconds
 
     def theirs():
@@ -60,10 +61,21 @@ def create(bench):
             started, name = timed(stack.enter_context, container(bench.engine))
             return started + timed(bench.engine.docker, "exec", name, "true")[0]
 
-    with bench.mount("network=bridge") as sbx:
+    with bench.mount("network=bridge", f"pool={pool}") as sbx:
         sbx.start()
-        figures = bench.medians([("docker", theirs), ("sbxfs", ours)])
-        yield Line("create and first command", figures, faster=1)
+        return bench.medians([("docker", theirs), ("sbxfs", ours)])
+
+
+@row("create")
+def create(bench):
+    """mkdir and a first command, against docker run and docker exec"""
+    yield Line("create and first command", creation(bench, pool=0), faster=1)
+
+
+@row("pool")
+def from_pool(bench):
+    """the same, with pool=1"""
+    yield Line("create and first command, with `pool`", creation(bench, pool=1), faster=10)
 
 
 @row("wake")

@@ -138,6 +138,8 @@ static int try_update(const struct docker *docker, struct record *record,
     struct record *now = &holding->record;
     const struct standing before = now->standing;
     merge(&now->standing, &record->standing, wanted);
+    if (!before.ready)
+        now->blueprint.created = record->blueprint.created;
     if (now->state == CONTAINER_ABSENT && wanted->ready && !before.ready)
         return fail(why, -ENOENT, "the workspace is being destroyed");
     if (now->state == CONTAINER_ABSENT && (wanted->deadline != record->standing.deadline ||

@@ -149,6 +149,15 @@ static void read_labels(struct holding *holding, const cJSON *labels)
         memcpy(record->standing.commit, then.commit, sizeof then.commit);
 }
 
+/* The other volumes of a workspace from the pool were made before it was. */
+static void read_creation_time(struct holding *holding, const cJSON *mark_labels)
+{
+    struct record marked = {0};
+    if (holding->described && blueprint_from_labels(mark_labels, &marked.blueprint))
+        holding->record.blueprint.created = marked.blueprint.created;
+    record_clear(&marked);
+}
+
 static void read_volume(const struct realm *realm, const cJSON *volume, struct survey *survey)
 {
     const cJSON *labels = json_get(volume, "Labels");
@@ -167,6 +176,8 @@ static void read_volume(const struct realm *realm, const cJSON *volume, struct s
         read_claim(holding, claimed, labels);
     } else if (volume_name_parse(realm, name, id, &kind) && strcmp(id, owner) == 0) {
         holding->volumes |= 1U << kind;
+        if (kind == VOLUME_READY)
+            read_creation_time(holding, labels);
     } else {
         return;
     }

@@ -1,0 +1,83 @@
+"""pool=N keeps containers started, and hands each out once."""
+
+import errno
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+from rig import BUSYBOX, raises_errno, wait_for
+
+
+def spares(sbx, count):
+    """The ids of the running containers that are no workspace's, once there are `count`."""
+
+    def find():
+        taken = {sbx.workspace(name).container for name in sbx.names()}
+        found = [sbx.engine.docker("inspect", "-f", "{{.Id}}", each, check=False).stdout.strip()
+                 for each in sbx.containers()]
+        found = {each for each in found if each and each not in taken}
+        agents = [sbx.engine.docker("top", each, check=False).stdout for each in found]
+        return len(found) == count and all("/.sbxfs-agent" in top for top in agents) and found
+
+    found = wait_for(find, f"{count} spares", timeout=60)
+    time.sleep(0.5)  # for the greeting
+    return found
+
+
+def test_each_spare_is_handed_out_once_and_replaced(mount):
+    sbx = mount("pool=2", image=BUSYBOX)
+    waiting = spares(sbx, 2)
+    assert sbx.names() == []
+
+    before = int(time.time())
+    first = sbx.mkdir("first")
+    first.exec("echo used > f")
+    second = sbx.create("second", "expires=1h", "env=A=b")
+    assert {first.container, second.container} == waiting
+    assert second.exec("ls; echo $A") == "b\n"
+    assert second.read("expires") != "never"
+
+    first.write("status", "destroy")
+    assert not spares(sbx, 2) & waiting
+    facts = second.info()
+    sbx.remount("pool=0")
+    assert sbx.names() == ["second"] and len(sbx.containers()) == 1
+    assert [second.info()[key] for key in ("created", "expires")] == [
+        facts[key] for key in ("created", "expires")
+    ]
+    assert datetime.fromisoformat(facts["created"].replace("Z", "+00:00")).timestamp() >= before
+
+
+def test_other_settings_and_a_taken_name_leave_the_pool_alone(mount):
+    sbx = mount("pool=1", image=BUSYBOX)
+    waiting = spares(sbx, 1)
+    assert sbx.create("own", "memory=1G").container not in waiting
+    with raises_errno(errno.EEXIST):
+        sbx.create("own")
+    assert sbx.mkdir("next").container in waiting
+
+
+def test_racing_mounts_share_no_spare(mount):
+    first = mount("pool=1", image=BUSYBOX)
+    second = mount("pool=1", image=BUSYBOX, deployment=first.deployment)
+    waiting = spares(first, 2)
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda sbx: sbx.ctl("ensure both"), [first, second]))
+    assert first.workspace("both").container == second.workspace("both").container in waiting
+    assert first.names() == second.names() == ["both"]
+    second.stop()
+
+
+def test_a_dead_spare_is_replaced_and_a_crash_leaks_none(mount):
+    sbx = mount("pool=1", image=BUSYBOX)
+    (dead,) = spares(sbx, 1)
+    sbx.engine.docker("kill", dead)
+    wait_for(lambda: spares(sbx, 1) != {dead}, "a new spare")
+    assert sbx.mkdir().exec("echo works") == "works\n"
+
+    spares(sbx, 1)
+    sbx.kill()
+    sbx.remount("pool=0")
+    sbx.ctl("gc")
+    sbx.workspace("demo").write("status", "destroy")
+    assert (sbx.containers(), sbx.volumes()) == ([], [])
