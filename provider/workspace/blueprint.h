@@ -7,7 +7,7 @@
 void blueprint_from_settings(struct blueprint *blueprint, const struct settings *settings,
                              msec_t now);
 
-/* Turns a copy of the mount's settings into the workspace's. Its `env` stays the mount's. */
+/* Turns a copy of the mount's settings into the workspace's. */
 void blueprint_to_settings(const struct blueprint *blueprint, struct settings *settings);
 
 /*

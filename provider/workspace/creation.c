@@ -149,6 +149,7 @@ static struct workspace *draft(struct fleet *fleet, const struct settings *setti
     struct workspace *workspace = workspace_new(fleet, record.blueprint.id);
     workspace->record = record;
     settings_copy(&workspace->settings, settings);
+    buf_append(&workspace->env, settings->env.data, settings->env.size);
     workspace->described = true;
     workspace->making = true;
     return workspace;
@@ -241,8 +242,6 @@ static void start_creation(struct fleet *fleet, const char *name, const struct s
     struct workspace *spare = settings->tailored ? NULL : pool_take(fleet);
     struct workspace *workspace = spare ? spare : draft(fleet, settings, &standing, now);
     memcpy(workspace->name, standing.name, sizeof workspace->name);
-    buf_free(&workspace->env);
-    buf_append(&workspace->env, settings->env.data, settings->env.size);
 
     static const struct action_type anew = {"create it", ACTION_ANYTIME | ACTION_UNDOES,
                                             .begin = begin_creation, .run = create,

@@ -28,7 +28,7 @@ static const struct setting table[] = {
      "a git repository to check out", 0},
     {"ref", &type_ref, AT(ref), CREATE | LOCKED, NULL, "REF", "its branch, tag or commit", 0},
     {"run", &type_text, AT(run), CREATE | LOCKED, NULL, "RUN", "groups workspaces for release", 0},
-    {"env", &type_env, AT(env), CREATE | LOCKED | LATE, NULL, "KEY=VALUE",
+    {"env", &type_env, AT(env), CREATE | LOCKED, NULL, "KEY=VALUE",
      "a variable for commands; repeatable", 0},
     {"cpu", &type_cpus, AT(millicpus), CREATE, "1", "CPUS", "such as 1.5 or 500m", 10},
     {"memory", &type_size, AT(memory), CREATE, "2G", "SIZE", "with no swap", 6 * MIB},
@@ -361,6 +361,11 @@ void settings_to_notes(const struct settings *settings, cJSON *notes)
         if (setting->traits & NOTED)
             cJSON_AddItemToObject(notes, setting->name, show(settings, setting));
     }
+
+    /* What is shown of these is only their names. */
+    cJSON *env = cJSON_AddArrayToObject(notes, "env");
+    for (const char *word = NULL; (word = words_next(buf_bytes(&settings->env), word));)
+        cJSON_AddItemToArray(env, cJSON_CreateString(word));
 }
 
 void settings_from_notes(struct settings *settings, const cJSON *notes)
@@ -371,6 +376,13 @@ void settings_from_notes(struct settings *settings, const cJSON *notes)
         struct cause why;
         if (text && setting->traits & NOTED)
             parse(settings, setting, text, &why);
+    }
+
+    buf_free(&settings->env);
+    const cJSON *variable;
+    cJSON_ArrayForEach(variable, cJSON_GetObjectItemCaseSensitive(notes, "env")) {
+        if (cJSON_IsString(variable))
+            words_add(&settings->env, variable->valuestring);
     }
 }
 

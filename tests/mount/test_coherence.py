@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from rig import raises_errno, run, wait_for
+from rig import DEBIAN, raises_errno, run, wait_for
 from rig.callers import opened
 
 NAMES = ["a", "b", "c", "d"]
@@ -86,17 +86,21 @@ def random_script(chance):
 
 
 @pytest.mark.parametrize(
-    "options, rounds, overflow",
+    "transport, watches, rounds, overflow",
     [
-        pytest.param((), 80, False, id="watched"),
-        pytest.param(("env=SBXFS_WATCHES=8",), 60, False, id="few-watches"),
-        pytest.param(("env=SBXFS_WATCHES=0",), 25, False, id="no-watches"),
-        pytest.param((), 4, True, id="overflowing"),
-        pytest.param(("transport=shell",), 4, False, id="shell"),
+        pytest.param("agent", None, 80, False, id="watched"),
+        pytest.param("agent", 8, 60, False, id="few-watches"),
+        pytest.param("agent", 0, 25, False, id="no-watches"),
+        pytest.param("agent", None, 4, True, id="overflowing"),
+        pytest.param("shell", None, 4, False, id="shell"),
     ],
 )
-def test_random_changes_from_both_sides(shared, options, rounds, overflow):
-    workspace = shared(*options)
+def test_random_changes_from_both_sides(engine, shared, transport, watches, rounds, overflow):
+    image = DEBIAN
+    if watches is not None:
+        limit = [f"ENV SBXFS_WATCHES={watches}"]
+        image = engine.derive_image(f"localhost/watches-{watches}", "true", DEBIAN, limit)
+    workspace = shared(f"transport={transport}", image=image)
     truth = volume(workspace)
     chance = random.Random(int(os.environ.get("SBXFS_SEED", rounds)))
     (workspace.files / "flood").touch()
@@ -106,6 +110,10 @@ def test_random_changes_from_both_sides(shared, options, rounds, overflow):
         script = random_script(chance)
         workspace.exec(f"{{ {OVERFLOW}{script}kill -CONT $agent; }}" if overflow else script)
         assert snapshot(workspace.files) == snapshot(truth), f"round {count}:\n{script}"
+
+    if watches is not None:
+        in_use = "cat /proc/$(pgrep -ox sbxfs-agent)/fdinfo/* 2>&1 | grep -c ^inotify || :"
+        assert int(workspace.exec(in_use)) <= watches
 
 
 def test_random_changes_from_both_sides_at_once(ws):

@@ -25,14 +25,14 @@ def spares(sbx, count):
 
 
 def test_each_spare_is_handed_out_once_and_replaced(mount):
-    sbx = mount("pool=2", image=BUSYBOX)
+    sbx = mount("pool=2", "env=A=b", image=BUSYBOX)
     waiting = spares(sbx, 2)
     assert sbx.names() == []
 
     before = int(time.time())
     first = sbx.mkdir("first")
     first.exec("echo used > f")
-    second = sbx.create("second", "expires=1h", "env=A=b")
+    second = sbx.create("second", "expires=1h")
     assert {first.container, second.container} == waiting
     assert second.exec("ls; echo $A") == "b\n"
     assert second.read("expires") != "never"

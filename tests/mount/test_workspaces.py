@@ -122,16 +122,20 @@ def test_rename(sbx):
 
 def test_env(mount):
     sbx = mount("env=FROM_MOUNT=1", image=BUSYBOX, env={"FROM_HOST": "1"})
-    demo = sbx.create("demo", "env='FROM_CREATE=hush-hush $x'")
+    demo = sbx.create("demo", "env='FROM_CREATE=kept $x'")
     demo.write("env", '\ufeff# note\r\nexport A="hush-hush 2"\r\n\r\nEMPTY=\r\nB=x\r\nunset B')
     with raises_errno(errno.EINVAL):
         demo.write("env", "A=changed\nhush-hush")
 
     assert demo.read("env").split() == ["FROM_MOUNT", "FROM_CREATE", "A", "EMPTY"]
     shown = demo.exec('echo "$FROM_MOUNT|$FROM_CREATE|$A|${EMPTY-no}|${B-no}|${FROM_HOST-no}"')
-    assert shown == "1|hush-hush $x|hush-hush 2||no|no\n"
+    assert shown == "1|kept $x|hush-hush 2||no|no\n"
     records = [demo.inspect(), *(sbx.engine.inspect(name, "volume") for name in sbx.volumes())]
     assert "hush-hush" not in json.dumps(records) + demo.read("info") + sbx.stderr()
+    assert "kept $x" not in demo.read("info") + sbx.stderr()
+
+    sbx.remount("env=FROM_MOUNT=2")
+    assert demo.exec('echo "$FROM_MOUNT|$FROM_CREATE|${A-no}"') == "1|kept $x|no\n"
 
 
 @pytest.mark.parametrize("removed, cause", [(None, "pull=never"), ("sh", " sh")])
