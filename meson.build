@@ -29,6 +29,8 @@ curl = dependency('libcurl')
 fuse = dependency('fuse3', version: '>= 3.14')
 threads = dependency('threads')
 uv = dependency('libuv')
+wslay = cc.find_library('wslay', has_headers: 'wslay/wslay.h')
+yaml = dependency('yaml-0.1')
 
 # From the bottom layer up: each may use only those before it.
 subdir('provider/base')

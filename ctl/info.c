@@ -25,6 +25,7 @@ static cJSON *describe_limits(const struct settings *settings)
     cJSON_AddNumberToObject(limits, "cpu", settings->millicpus / 1000.0);
     cJSON_AddNumberToObject(limits, "memory", (double)settings->memory);
     cJSON_AddNumberToObject(limits, "pids", settings->pids);
+    cJSON_AddNumberToObject(limits, "storage", (double)settings->storage);
     cJSON_AddNumberToObject(limits, "tmp_size", (double)settings->tmp_size);
     cJSON_AddNumberToObject(limits, "max_output", (double)settings->max_output);
     add_duration(limits, "timeout", settings->timeout);
@@ -32,6 +33,7 @@ static cJSON *describe_limits(const struct settings *settings)
     add_text(limits, "run_as", run_as);
     cJSON_AddBoolToObject(limits, "read_only_root", settings->read_only_root);
     add_text(limits, "network", settings->network);
+    cJSON_AddItemToObject(limits, "unenforced", settings_unenforced(settings));
     return limits;
 }
 

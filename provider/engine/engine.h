@@ -22,6 +22,9 @@ enum {
 /* A blueprint's network that reaches only public addresses, DNS and `allow_net`. */
 #define NETWORK_FENCED "fenced"
 
+/* All that root keeps in a container: enough for package managers. */
+#define ROOT_CAPABILITIES "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"
+
 enum pull_policy {
     PULL_MISSING,
     PULL_ALWAYS,
@@ -108,7 +111,10 @@ struct engine_ops {
     int (*watch)(struct engine *engine, engine_event_fn *report, void *context,
                  struct oversight *oversight, struct cause *why);
 
-    /* Makes sure that the engine has the image. -ENOENT if it is not to be had. */
+    /*
+     * Makes sure that the engine has the image. -ENOENT if it is not to be had. NULL if the engine
+     * keeps no images of its own: then `start` pulls, and can fail in that way.
+     */
     int (*pull)(struct engine *engine, const char *image, enum pull_policy policy,
                 struct oversight *oversight, struct cause *why);
 
@@ -123,8 +129,12 @@ struct engine_ops {
     int (*create)(struct engine *engine, struct record *record, const char *const *command,
                   struct cause *why);
 
-    /* Both succeed if there is nothing to do. `start` also unpauses; its -ENOENT means ABSENT. */
-    int (*start)(struct engine *engine, const struct record *record, struct cause *why);
+    /*
+     * Both succeed if there is nothing to do. `start` also unpauses; its -ESRCH means that the
+     * container is ABSENT, or has ended at once.
+     */
+    int (*start)(struct engine *engine, const struct record *record, struct oversight *oversight,
+                 struct cause *why);
     int (*stop)(struct engine *engine, const struct record *record, struct cause *why);
 
     /*
@@ -155,6 +165,11 @@ struct engine_options {
     const char *address; /* NULL: look for it */
     const char *deployment;
     struct bytes allow_net; /* a list as in ranges.h: what fences let through. It is copied. */
+
+    /* For Kubernetes. Each name may be NULL. */
+    const char *kubeconfig, *context, *namespace, *storage_class;
+    enum pull_policy pull;
+    msec_t start_timeout;
 };
 
 /* Finds the engine and checks that it answers. Call it before other threads exist. */

@@ -16,7 +16,7 @@ cJSON *deployment_labels(const char *deployment)
 {
     cJSON *labels = cJSON_CreateObject();
     add_if_set(labels, "app.kubernetes.io/managed-by", "sbxfs");
-    add_if_set(labels, "app.kubernetes.io/component", "sandbox");
+    add_if_set(labels, LABEL_COMPONENT, "sandbox");
     add_if_set(labels, LABEL_FORMAT, FORMAT);
     add_if_set(labels, LABEL_DEPLOYMENT, deployment);
     return labels;

@@ -6,6 +6,7 @@
 
 #define FORMAT "1"
 
+#define LABEL_COMPONENT "app.kubernetes.io/component"
 #define LABEL_FORMAT "sbxfs.format"
 #define LABEL_DEPLOYMENT "sbxfs.deployment"
 #define LABEL_WORKSPACE "sbxfs.workspace"

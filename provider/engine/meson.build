@@ -1,6 +1,26 @@
+# Like the agent, it runs in any image.
+probe = executable(
+  'sbxfs-probe',
+  'kubernetes/probe/probe.c',
+  include_directories: root,
+  link_args: ['-static', '-s', '-Wl,--gc-sections'],
+  override_options: ['b_sanitize=none'],
+  build_by_default: false,
+)
+
+# kubernetes/proof.c embeds the probe. Including this header makes it depend on the probe's build.
+probe_path = custom_target(
+  'probe_path.h',
+  input: probe,
+  output: 'probe_path.h',
+  command: ['sh', '-c', 'printf "$0" "$1" "$(cksum <"$1")"', '#define PROBE_PATH "%s" /* %s */', '@INPUT@'],
+  capture: true,
+)
+
 engine = declare_dependency(
   link_with: static_library(
     'engine',
+    probe_path,
     'client/child.c',
     'client/home.c',
     'client/http.c',
@@ -24,10 +44,28 @@ engine = declare_dependency(
     'docker/survey.c',
     'docker/volume.c',
     'engine.c',
+    'kubernetes/api.c',
+    'kubernetes/channels.c',
+    'kubernetes/claim.c',
+    'kubernetes/cluster.c',
+    'kubernetes/events.c',
+    'kubernetes/exec.c',
+    'kubernetes/kubeconfig.c',
+    'kubernetes/kubernetes.c',
+    'kubernetes/login.c',
+    'kubernetes/object.c',
+    'kubernetes/pod.c',
+    'kubernetes/policy.c',
+    'kubernetes/power.c',
+    'kubernetes/proof.c',
+    'kubernetes/spec.c',
+    'kubernetes/state.c',
+    'kubernetes/turn.c',
+    'kubernetes/yaml_json.c',
     'labels.c',
     'record.c',
     'stream.c',
-    dependencies: [base, cjson, curl],
+    dependencies: [base, cjson, curl, wslay, yaml],
   ),
-  dependencies: [base, cjson, curl],
+  dependencies: [base, cjson, curl, wslay, yaml],
 )

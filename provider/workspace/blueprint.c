@@ -81,6 +81,7 @@ void blueprint_from_settings(struct blueprint *blueprint, const struct settings 
         .millicpus = settings->millicpus,
         .pids = settings->pids,
         .memory = settings->memory,
+        .storage = settings->storage,
         .tmp_size = settings->tmp_size,
         .uid = settings->run_as.uid,
         .gid = settings->run_as.gid,
@@ -119,6 +120,7 @@ void blueprint_to_settings(const struct blueprint *blueprint, struct settings *s
     settings->millicpus = blueprint->millicpus;
     settings->pids = blueprint->pids;
     settings->memory = blueprint->memory;
+    settings->storage = blueprint->storage;
     settings->tmp_size = blueprint->tmp_size;
     settings->run_as = (struct user){blueprint->uid, blueprint->gid};
     settings->read_only_root = blueprint->read_only_root;

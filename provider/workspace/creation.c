@@ -22,8 +22,10 @@ static int choose_image(struct action *action)
     struct engine *engine = action->engine;
     if (action->settings->image)
         return 0;
-    int error =
-        engine->ops->pull(engine, LOCAL_IMAGE, PULL_NEVER, &action->oversight, &action->why);
+    int error = -ENOENT;
+    if (engine->ops->pull)
+        error =
+            engine->ops->pull(engine, LOCAL_IMAGE, PULL_NEVER, &action->oversight, &action->why);
     if (error != -ENOENT)
         return error;
     free(action->record.blueprint.image);

@@ -20,9 +20,17 @@ static void on_collection_due(uv_timer_t *collector)
 int fleet_open(uv_loop_t *loop, const struct settings *settings, struct fleet **fleet,
                struct cause *why)
 {
-    const struct engine_options options = {.provider = settings->provider,
-                                           .address = settings->engine,
-                                           .deployment = settings->deployment};
+    const struct engine_options options = {
+        .provider = settings->provider,
+        .address = settings->engine,
+        .deployment = settings->deployment,
+        .kubeconfig = settings->kubeconfig,
+        .context = settings->kube_context,
+        .namespace = settings->namespace,
+        .storage_class = settings->storage_class,
+        .pull = settings->pull,
+        .start_timeout = settings->start_timeout,
+    };
     struct engine *engine;
     int error = engine_open(&options, &engine, why);
     if (error)

@@ -39,7 +39,7 @@ void report_progress(struct action *action, const char *text)
     workers_call(action->workspace->fleet->workers, show_progress, &report);
 }
 
-static void on_pull_progress(struct oversight *oversight, const char *text)
+static void on_progress(struct oversight *oversight, const char *text)
 {
     report_progress(CONTAINER_OF(oversight, struct action, oversight), text);
 }
@@ -48,10 +48,12 @@ int power_build(struct action *action, enum pull_policy policy)
 {
     struct engine *engine = action->engine;
     const char *image = action->record.blueprint.image;
-    action->oversight.progress = on_pull_progress;
+    action->oversight.progress = on_progress;
     if (strcmp(image, LOCAL_IMAGE) == 0)
         policy = PULL_NEVER;
-    int error = engine->ops->pull(engine, image, policy, &action->oversight, &action->why);
+    int error = 0;
+    if (engine->ops->pull)
+        error = engine->ops->pull(engine, image, policy, &action->oversight, &action->why);
     report_progress(action, NULL);
     if (!error)
         error = action_pause(action, 0);
@@ -189,9 +191,11 @@ static int start_container(struct action *action)
 {
     if (action->record.state == CONTAINER_RUNNING)
         return 0;
-    int error = action->engine->ops->start(action->engine, &action->record, &action->why);
+    action->oversight.progress = on_progress;
+    int error = action->engine->ops->start(action->engine, &action->record, &action->oversight,
+                                           &action->why);
     if (error)
-        return error == -ENOENT ? -ESRCH : error;
+        return error;
     action->record.state = CONTAINER_RUNNING;
     action_publish(action);
     return 0;
@@ -240,10 +244,14 @@ static bool is_worth_retrying(int error, int attempts)
     case ECANCELED:
     case ECONNREFUSED:
     case EACCES:
+    case EDQUOT:
     case EINVAL:
     case EKEYEXPIRED:
     case ENOENT:
     case ENOEXEC:
+    case ENOSPC:
+    case EOPNOTSUPP:
+    case ETIME:
         return false;
     default:
         return attempts < START_ATTEMPTS;

@@ -258,9 +258,11 @@ static int parse_network(const struct setting *setting, const char *text, void *
 static int parse_provider(const struct setting *setting, const char *text, void *field,
                           struct cause *why)
 {
-    if (strcasecmp(text, "docker") != 0)
-        return fail(why, -EINVAL, "\"%.64s\" is not a provider; use docker, also for Podman", text);
-    return parse_text(setting, "docker", field, why);
+    int index = find_choice(setting->form, text);
+    if (index < 0)
+        return fail(why, -EINVAL,
+                    "\"%.64s\" is not a provider; use kubernetes or docker, also for Podman", text);
+    return parse_text(setting, index == 0 ? "docker" : "kubernetes", field, why);
 }
 
 /* The daemon leaves its working directory, and no shell expands a ~ in the middle of an -o. */

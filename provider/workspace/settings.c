@@ -16,6 +16,11 @@ enum trait {
     LOCKED = 1 << 1, /* even on a locked mount */
     NOTED = 1 << 2,  /* a workspace keeps it in its notes */
     LATE = 1 << 3,   /* a container from the pool can still be given it */
+
+    /* Only this provider acts on it. The other refuses it, unless it is ADVISORY. */
+    DOCKER = 1 << 4,
+    KUBERNETES = 1 << 5,
+    ADVISORY = 1 << 6,
 };
 
 #define AT(member) offsetof(struct settings, member)
@@ -32,7 +37,9 @@ static const struct setting table[] = {
      "a variable for commands; repeatable", 0},
     {"cpu", &type_cpus, AT(millicpus), CREATE, "1", "CPUS", "such as 1.5 or 500m", 10},
     {"memory", &type_size, AT(memory), CREATE, "2G", "SIZE", "with no swap", 6 * MIB},
-    {"pids", &type_count, AT(pids), CREATE, "512", "N", "processes and threads", 16},
+    {"pids", &type_count, AT(pids), CREATE | DOCKER, "512", "N", "processes and threads", 16},
+    {"storage", &type_size, AT(storage), CREATE | KUBERNETES | ADVISORY, "4G", "SIZE",
+     "for its files; enforced on Kubernetes only", MIB},
     {"tmp_size", &type_size, AT(tmp_size), CREATE, "1G", "SIZE", "of /tmp", 64 * KIB},
     {"run_as", &type_user, AT(run_as), CREATE, "0:0", "UID:GID", "the workspace's user", 0},
     {"read_only_root", &type_switch, AT(read_only_root), CREATE, NULL, NULL,
@@ -51,9 +58,19 @@ static const struct setting table[] = {
     {"network", &type_network, AT(network), CREATE, "bridge", "bridge|none|NAME",
      "a create line may only say none", 0},
 
-    {"provider", &type_provider, AT(provider), 0, "docker", "docker", "also for Podman", 0},
-    {"engine", &type_address, AT(engine), 0, NULL, "URL",
+    {"provider", &type_provider, AT(provider), 0, "docker", "docker|kubernetes",
+     "Podman is reached as docker", 0},
+    {"engine", &type_address, AT(engine), DOCKER, NULL, "URL",
      "unix://, tcp:// or ssh:// [as docker finds it]", 0},
+    {"kubeconfig", &type_file, AT(kubeconfig), KUBERNETES, NULL, "FILE",
+     "[as kubectl finds it]", 0},
+    {"kube_context", &type_text, AT(kube_context), KUBERNETES, NULL, "NAME",
+     "[the kubeconfig's current one]", 0},
+    {"namespace", &type_name, AT(namespace), KUBERNETES, NULL, "NAME", "[the context's]", 0},
+    {"storage_class", &type_text, AT(storage_class), KUBERNETES, NULL, "NAME",
+     "[the cluster's default]", 0},
+    {"start_timeout", &type_duration, AT(start_timeout), KUBERNETES, "2m", "TIME",
+     "for a pod to start, not counting a pull", SECOND},
     {"deployment", &type_name, AT(deployment), 0, "default", "NAME",
      "a mount sees only its own", 0},
     {"transport", &type_choice, AT(transport), 0, "auto", "auto|agent|shell",
@@ -81,6 +98,13 @@ static const struct setting table[] = {
 /* clang-format on */
 
 static const struct setting *const table_end = table + COUNT_OF(table);
+
+_Static_assert(COUNT_OF(table) <= 64, "struct settings has one bit of `given` for each row");
+
+static uint64_t bit_of(const struct setting *setting)
+{
+    return (uint64_t)1 << (setting - table);
+}
 
 static void *field_of(struct settings *settings, const struct setting *setting)
 {
@@ -192,6 +216,7 @@ static int assign(struct settings *settings, const struct setting *setting, cons
                   struct cause *why)
 {
     const char *equals = strchr(word, '=');
+    settings->given |= bit_of(setting);
     if (!equals && setting->type == &type_switch)
         return parse(settings, setting, "on", why);
 
@@ -343,8 +368,51 @@ int settings_deadline(const struct settings *settings, msec_t now, msec_t *deadl
     return 0;
 }
 
+static bool is_on_kubernetes(const struct settings *settings)
+{
+    return strcmp(settings->provider, "kubernetes") == 0;
+}
+
+static bool is_acted_on(const struct settings *settings, const struct setting *setting)
+{
+    return !(setting->traits & (is_on_kubernetes(settings) ? DOCKER : KUBERNETES));
+}
+
+static int check_provider(const struct settings *settings, struct cause *why)
+{
+    for (const struct setting *setting = table; setting < table_end; setting++) {
+        if (!(settings->given & bit_of(setting)) || setting->traits & ADVISORY ||
+            is_acted_on(settings, setting))
+            continue;
+        if (setting->traits & CREATE)
+            return fail(why, -EINVAL, "provider=%s cannot enforce %s; leave it out",
+                        settings->provider, setting->name);
+        return fail(why, -EINVAL, "%s is for provider=%s; add that, or leave it out", setting->name,
+                    setting->traits & DOCKER ? "docker" : "kubernetes");
+    }
+    const char *network = settings->network;
+    if (is_on_kubernetes(settings) && strcmp(network, NETWORK_FENCED) != 0 &&
+        strcmp(network, "bridge") != 0 && strcmp(network, "none") != 0)
+        return fail(why, -EINVAL, "Kubernetes has no network \"%s\"; use fenced, bridge or none",
+                    network);
+    return 0;
+}
+
+cJSON *settings_unenforced(const struct settings *settings)
+{
+    cJSON *names = cJSON_CreateArray();
+    for (const struct setting *setting = table; setting < table_end; setting++) {
+        if (setting->traits & CREATE && !is_acted_on(settings, setting))
+            cJSON_AddItemToArray(names, cJSON_CreateString(setting->name));
+    }
+    return names;
+}
+
 int settings_check(const struct settings *settings, struct cause *why)
 {
+    int error = check_provider(settings, why);
+    if (error)
+        return error;
     if (settings->ref && !settings->repo.url)
         return fail(why, -EINVAL, "ref needs a repository; add repo=OWNER/NAME or repo=URL");
     if (settings->repo.url && strcmp(settings->network, "none") == 0)

@@ -30,7 +30,7 @@ struct settings {
     char *ref, *run;
     struct buf env;
     uint32_t millicpus, pids;
-    uint64_t memory, tmp_size;
+    uint64_t memory, storage, tmp_size;
     union {
         struct user run_as;
         struct {
@@ -46,6 +46,8 @@ struct settings {
 
     /* For the mount. */
     char *provider, *engine, *deployment;
+    char *kubeconfig, *kube_context, *namespace, *storage_class;
+    msec_t start_timeout;
     enum transport_choice transport;
     enum pull_policy pull;
     char *cache, *git_credentials;
@@ -56,6 +58,8 @@ struct settings {
     bool tailored;     /* a create line has changed what a spare from the pool has fixed */
     uint32_t uid, gid; /* whom the workspace's user appears as; by default, who mounted */
     bool trust, allow_other, ro;
+
+    uint64_t given; /* a bit for each row of the table that is not merely a default */
 };
 
 /* Fills in the defaults. */
@@ -88,6 +92,9 @@ void settings_from_notes(struct settings *settings, const cJSON *notes);
 
 /* All of them, but of `env` only the names, and no credentials. The caller frees the result. */
 cJSON *settings_to_json(const struct settings *settings);
+
+/* The names of a workspace's limits that the provider does not enforce, as an array to free. */
+cJSON *settings_unenforced(const struct settings *settings);
 
 /* The part of `--help` that lists them. */
 void settings_print_help(FILE *out);

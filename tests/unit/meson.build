@@ -10,6 +10,7 @@ unit_tests = {
   'wire': transport,
   'docker_parsers': engine,
   'docker_state': engine,
+  'kubernetes': engine,
   'shell_answer': transport,
   'script': ctl,
 }

@@ -57,7 +57,8 @@ static int await_removal(const struct docker *docker, const char *container, int
     return error < 0 ? error : -ENOENT;
 }
 
-int docker_start(struct engine *engine, const struct record *record, struct cause *why)
+int docker_start(struct engine *engine, const struct record *record,
+                 UNUSED struct oversight *oversight, struct cause *why)
 {
     const struct docker *docker = docker_of(engine);
     int error = act(docker, record->container, "start", why);
@@ -66,7 +67,7 @@ int docker_start(struct engine *engine, const struct record *record, struct caus
     enum container_state state;
     if (state_behind(docker, record->container, error, &state)) {
         if (state == CONTAINER_ABSENT)
-            return fail(why, -ENOENT, "the container has been removed");
+            return fail(why, -ESRCH, "the container has been removed");
         if (state == CONTAINER_RUNNING)
             return 0;
         if (state == CONTAINER_PAUSED)

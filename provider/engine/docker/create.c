@@ -90,9 +90,7 @@ static void describe_confinement(const struct blueprint *blueprint, cJSON *host)
 {
     json_add_strings(host, "CapDrop", STRINGS("ALL"));
     if (blueprint->uid == 0)
-        json_add_strings(
-            host, "CapAdd",
-            STRINGS("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"));
+        json_add_strings(host, "CapAdd", STRINGS(ROOT_CAPABILITIES));
     json_add_strings(host, "SecurityOpt", STRINGS("no-new-privileges"));
     cJSON_AddBoolToObject(host, "ReadonlyRootfs", blueprint->read_only_root);
     cJSON_AddStringToObject(host, "NetworkMode", blueprint->network);

@@ -34,7 +34,8 @@ int docker_create(struct engine *engine, struct record *record, const char *cons
                   struct cause *why);
 
 /* container.c */
-int docker_start(struct engine *engine, const struct record *record, struct cause *why);
+int docker_start(struct engine *engine, const struct record *record, struct oversight *oversight,
+                 struct cause *why);
 int docker_stop(struct engine *engine, const struct record *record, struct cause *why);
 
 /* exec.c */

@@ -1,6 +1,6 @@
 /* Sends the embedded agent down an exec stream, and waits for it to greet us on the same stream. */
 #include "provider/base/alloc.h"
-#include "provider/base/layout.h"
+#include "provider/engine/loader.h"
 #include "provider/transport/agent/agent_backend.h"
 #include "provider/transport/agent/direct.h"
 #include "provider/transport/agent_path.h"
@@ -18,19 +18,7 @@ enum {
     COMPLAINT_MAX_SIZE = 64 * 1024,
 };
 
-/*
- * $1 is the agent's size. The copy goes in the first directory that will hold one as large, since
- * /tmp may be full. A file that cannot run there would be taken for a script by some shells, but
- * none gets past its first line.
- */
-static const char loader[] = "for dir in /tmp " HOME_DIR " /dev/shm; do "
-                             "  agent=$dir/.sbxfs-agent.$$; "
-                             "  head -c \"$1\" /dev/zero 2>/dev/null >\"$agent\" && break; "
-                             "  rm -f \"$agent\"; "
-                             "done; "
-                             "head -c \"$1\" 1<>\"$agent\" && chmod 700 \"$agent\" && "
-                             "exec \"$agent\" " WORKSPACE_DIR " " PRIVATE_DIR " \"$agent\"; "
-                             "status=$?; rm -f \"$agent\"; exit $status";
+static const char loader[] = LOADER("agent", WORKSPACE_DIR " " PRIVATE_DIR " \"$program\"");
 
 static void stream_free(struct stream *stream)
 {

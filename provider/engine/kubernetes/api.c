@@ -1,0 +1,265 @@
+#include "provider/engine/kubernetes/api.h"
+
+#include "provider/base/alloc.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/random.h>
+
+#define THROTTLE_LIMIT MINUTE /* how long one request may be put off in all */
+
+enum {
+    CANCEL_CHECK_INTERVAL = 100,
+    WEBSOCKET_KEY_DIGITS = 21,
+};
+
+static const struct {
+    const char *group, *plural;
+} kinds[] = {
+    [CLAIMS] = {"/api/v1", "persistentvolumeclaims"},
+    [EVENTS] = {"/api/v1", "events"},
+    [LEASES] = {"/apis/coordination.k8s.io/v1", "leases"},
+    [PODS] = {"/api/v1", "pods"},
+    [POLICIES] = {"/apis/networking.k8s.io/v1", "networkpolicies"},
+};
+
+/* `separator` is "/" before a name and "?" before a query. */
+static char *path_of(const struct api *api, enum kind kind, const char *separator, const char *rest)
+{
+    return xasprintf("%s/namespaces/%s/%s%s%s", kinds[kind].group, api->namespace,
+                     kinds[kind].plural, separator, rest);
+}
+
+/* ---- Trying again ---- */
+
+struct attempt {
+    const struct api *api;
+    const struct oversight *oversight;
+    struct pass pass;
+    struct http_head head;
+    bool logged_in_again;
+    msec_t put_off;
+};
+
+static void attempt_clear(struct attempt *attempt)
+{
+    pass_clear(&attempt->pass);
+}
+
+static int begin(struct attempt *attempt, struct cause *why)
+{
+    struct login *login = attempt->api->cluster->login;
+    attempt->head.verdict = (struct verdict){0};
+    if (attempt->oversight && atomic_load(&attempt->oversight->cancelled))
+        return fail(why, -ECANCELED, "interrupted");
+    return login ? login_pass(login, &attempt->pass, why) : 0;
+}
+
+/* Whether to repeat a request that has failed. The server did nothing, so that is always safe. */
+static bool is_due_again(struct attempt *attempt)
+{
+    struct login *login = attempt->api->cluster->login;
+    const struct verdict *verdict = &attempt->head.verdict;
+    if (verdict->status == 401 && login) {
+        login_refused(login, &attempt->pass);
+        bool first = !attempt->logged_in_again;
+        attempt->logged_in_again = true;
+        return first;
+    }
+    if (verdict->status != 429 && (verdict->status != 503 || verdict->retry_after == 0))
+        return false;
+
+    msec_t pause = MAX(verdict->retry_after, SECOND);
+    attempt->put_off += pause;
+    if (attempt->put_off > THROTTLE_LIMIT)
+        return false;
+    const struct oversight *oversight = attempt->oversight;
+    for (msec_t end = clock_steady() + pause;
+         clock_steady() < end && !(oversight && atomic_load(&oversight->cancelled));)
+        poll(NULL, 0, CANCEL_CHECK_INTERVAL);
+    return true;
+}
+
+static int send_request(const struct api *api, struct http_request request, cJSON **reply,
+                        struct cause *why)
+{
+    CLEANUP(attempt_clear) struct attempt attempt = {.api = api, .oversight = request.oversight};
+    request.head = &attempt.head;
+    int error;
+    do {
+        error = begin(&attempt, why);
+        request.header = attempt.pass.header;
+        if (error == 0)
+            error = http_send(api->http, &request, reply, why);
+    } while (error < 0 && is_due_again(&attempt));
+
+    if (error == 0 && reply && !cJSON_IsObject(json_get(*reply, "metadata"))) {
+        cJSON_Delete(TAKE(*reply));
+        return fail(why, -EPROTO, "what answers at %s is not Kubernetes; check the kubeconfig",
+                    api->cluster->address);
+    }
+    return error;
+}
+
+/* ---- Objects ---- */
+
+int api_get(const struct api *api, enum kind kind, const char *name, cJSON **reply,
+            struct cause *why)
+{
+    autofree char *path = path_of(api, kind, "/", name);
+    return send_request(api, (struct http_request){"GET", .path = path}, reply, why);
+}
+
+int api_list(const struct api *api, enum kind kind, const char *query, cJSON **reply,
+             struct cause *why)
+{
+    autofree char *path = path_of(api, kind, "?", query);
+    return send_request(api, (struct http_request){"GET", .path = path}, reply, why);
+}
+
+int api_create(const struct api *api, enum kind kind, const cJSON *object, cJSON **reply,
+               struct cause *why)
+{
+    autofree char *path = path_of(api, kind, "?", "fieldValidation=Strict");
+    int error = send_request(api, (struct http_request){"POST", path, .json = object}, reply, why);
+    if (error == -ENOENT)
+        return fail(why, -EINVAL, "%s; create it, or name another with -o namespace=", why->text);
+    return error;
+}
+
+int api_patch(const struct api *api, enum kind kind, const char *name, const cJSON *changes,
+              cJSON **reply, struct cause *why)
+{
+    autofree char *path = path_of(api, kind, "/", name);
+    return send_request(api, (struct http_request){"PATCH", path, .json = changes}, reply, why);
+}
+
+int api_delete(const struct api *api, enum kind kind, const cJSON *object, struct cause *why)
+{
+    autojson cJSON *options = cJSON_CreateObject();
+    cJSON_AddStringToObject(cJSON_AddObjectToObject(options, "preconditions"), "uid",
+                            meta(object, "uid"));
+    autofree char *path = path_of(api, kind, "/", meta(object, "name"));
+    int error =
+        send_request(api, (struct http_request){"DELETE", path, .json = options}, NULL, why);
+    return error == -EBUSY ? -ENOENT : error;
+}
+
+/* ---- Watching ---- */
+
+int api_watch(const struct api *api, enum kind kind, const char *query, msec_t duration,
+              struct listener *listener, const struct oversight *oversight, struct cause *why)
+{
+    autofree char *whole =
+        xasprintf("watch=1&timeoutSeconds=%d&%s", (int)(duration / SECOND), query);
+    autofree char *path = path_of(api, kind, "?", whole);
+    const struct http_request request = {"GET", path, .time_limit = duration + HTTP_TIME_LIMIT,
+                                         .listener = listener, .oversight = oversight};
+    return send_request(api, request, NULL, why);
+}
+
+struct lookout {
+    struct listener listener;
+    const char *version;
+};
+
+static int notice_change(struct listener *listener, const cJSON *event, struct cause *why)
+{
+    const struct lookout *lookout = CONTAINER_OF(listener, struct lookout, listener);
+    const cJSON *object = json_get(event, "object");
+    if (json_is(event, "type", "ERROR"))
+        return status_error((long)json_number(object, "code"), object, why);
+    return strcmp(meta(object, "resourceVersion"), lookout->version) != 0 ? -EALREADY : 0;
+}
+
+int api_await_change(const struct api *api, enum kind kind, const cJSON *object,
+                     const struct oversight *oversight, struct cause *why)
+{
+    /* Version 0 begins with the object as it is. Its own may be too old to begin from. */
+    struct lookout lookout = {{.heard = notice_change}, meta(object, "resourceVersion")};
+    autofree char *query =
+        xasprintf("resourceVersion=0&fieldSelector=metadata.name=%s", meta(object, "name"));
+    int error = api_watch(api, kind, query, SECOND, &lookout.listener, oversight, why);
+    return error == -EALREADY ? 0 : error;
+}
+
+int api_remove(const struct api *api, enum kind kind, const cJSON *object, msec_t limit,
+               const struct oversight *oversight, struct cause *why)
+{
+    msec_t deadline = msec_add(clock_steady(), limit);
+    const char *name = meta(object, "name");
+    int error = is_being_deleted(object) ? 0 : api_delete(api, kind, object, why);
+    while (error == 0) {
+        autojson cJSON *fresh = NULL;
+        error = api_get(api, kind, name, &fresh, why);
+        if (error < 0 || strcmp(meta(fresh, "uid"), meta(object, "uid")) != 0)
+            break;
+        if (clock_steady() > deadline)
+            return fail(why, -ETIME, "%s/%s is still being deleted after %g s; check its node",
+                        kinds[kind].plural, name, (double)limit / SECOND);
+        error = api_await_change(api, kind, fresh, oversight, why);
+    }
+    return error == -ENOENT ? 0 : error;
+}
+
+/* ---- WebSockets ---- */
+
+static void write_upgrade(struct buf *request, const struct attempt *attempt, const char *path,
+                          const char *protocol)
+{
+    /* Any 21 digits of base 64 and "A==" spell 16 bytes. */
+    char key[WEBSOCKET_KEY_DIGITS + 1] = "";
+    if (getrandom(key, WEBSOCKET_KEY_DIGITS, 0) != WEBSOCKET_KEY_DIGITS)
+        abort();
+    for (size_t i = 0; i < WEBSOCKET_KEY_DIGITS; i++)
+        key[i] = (char)('A' + (unsigned char)key[i] % 26);
+
+    const struct cluster *cluster = attempt->api->cluster;
+    buf_printf(request,
+               "GET %s%s HTTP/1.1\r\n"
+               "Host: %s\r\n"
+               "User-Agent: sbxfs/" SBXFS_VERSION "\r\n"
+               "Connection: Upgrade\r\n"
+               "Upgrade: websocket\r\n"
+               "Sec-WebSocket-Version: 13\r\n"
+               "Sec-WebSocket-Key: %sA==\r\n"
+               "Sec-WebSocket-Protocol: %s\r\n",
+               cluster->prefix, path, cluster->host, key, protocol);
+    if (attempt->pass.header)
+        buf_printf(request, "%s\r\n", attempt->pass.header);
+    buf_puts(request, "\r\n");
+}
+
+static int try_upgrade(struct attempt *attempt, const char *path, const char *protocol,
+                       struct link **link, struct buf *input, struct cause *why)
+{
+    int error = begin(attempt, why);
+    if (error < 0)
+        return error;
+    autobuf struct buf request = {0};
+    write_upgrade(&request, attempt, path, protocol);
+
+    struct link *opened = link_new(&attempt->api->cluster->server);
+    buf_consume(input, input->size);
+    error = link_upgrade(opened, buf_bytes(&request), input, &attempt->head.verdict, why);
+    if (error == 0 && attempt->head.verdict.status != 101)
+        error = fail(why, -EPROTO, "something on the way to the cluster does not pass WebSockets");
+    if (error < 0)
+        link_free(opened);
+    else
+        *link = opened;
+    return error;
+}
+
+int api_upgrade(const struct api *api, const char *subresource, const char *protocol,
+                struct link **link, struct buf *input, struct cause *why)
+{
+    CLEANUP(attempt_clear) struct attempt attempt = {.api = api};
+    autofree char *path = path_of(api, PODS, "/", subresource);
+    int error;
+    do
+        error = try_upgrade(&attempt, path, protocol, link, input, why);
+    while (error < 0 && is_due_again(&attempt));
+    return error;
+}

@@ -1,0 +1,25 @@
+/* A workspace's volume claim, whose annotations hold all that is known of it. */
+#pragma once
+
+#include "provider/engine/kubernetes/object.h"
+
+/* The caller owns what these return. `storage_class` may be NULL. */
+cJSON *claim_describe(const struct record *record, const char *deployment,
+                      const char *storage_class);
+
+/* Patches for a claim. */
+cJSON *claim_set_standing(const struct standing *seen, const struct standing *wanted);
+cJSON *claim_set_command(const char *const *command);
+cJSON *claim_set_proved(const cJSON *pod);
+
+/*
+ * Fills a zeroed record as for a workspace with no pod. False, with the record still zeroed, if the
+ * claim is being deleted or is not a workspace's.
+ */
+bool claim_read(const cJSON *claim, struct record *record);
+
+/* What its container runs, as an array that the caller owns; NULL until that is set. */
+cJSON *claim_command(const cJSON *claim);
+
+/* Whether the network policy was found to hold for this very pod. */
+bool claim_has_proved(const cJSON *claim, const cJSON *pod);

@@ -1,0 +1,155 @@
+/* A process in a pod, over a WebSocket. */
+#include "provider/base/alloc.h"
+#include "provider/engine/kubernetes/channels.h"
+#include "provider/engine/kubernetes/pod.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+enum {
+    MESSAGE_MAX_SIZE = 64 * 1024 - 16, /* with its header, four TLS records */
+};
+
+struct exec {
+    struct stream stream;
+    struct link *link;
+    struct channels channels;
+    size_t offered; /* the caller's bytes that are framed, and count as taken once all is sent */
+
+    bool ended;
+    int status;           /* then the process's, or a negative errno */
+    struct buf complaint; /* why it could not be run */
+};
+
+static struct exec *exec_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct exec, stream);
+}
+
+static int flush(struct exec *exec)
+{
+    struct buf *output = &exec->channels.output;
+    while (output->size > 0) {
+        ssize_t sent = link_send(exec->link, output->data, output->size);
+        if (sent < 0)
+            return (int)sent;
+        buf_consume(output, (size_t)sent);
+    }
+    return 0;
+}
+
+static ssize_t exec_send(struct stream *stream, const void *data, size_t size)
+{
+    struct exec *exec = exec_of(stream);
+    if (size == 0)
+        return 0;
+    if (exec->offered == 0) {
+        exec->offered = MIN(size, MESSAGE_MAX_SIZE);
+        channels_put(&exec->channels, data, exec->offered);
+    }
+    int error = flush(exec);
+    if (error < 0)
+        return error;
+    size_t taken = MIN(size, exec->offered);
+    exec->offered -= taken;
+    return (ssize_t)taken;
+}
+
+static void note_end(struct exec *exec)
+{
+    autojson cJSON *status = cJSON_Parse(buf_text(&exec->channels.status));
+    exec->ended = true;
+    exec->status = !status ? -ECONNRESET : json_is(status, "status", "Success") ? 0 : -EIO;
+
+    const cJSON *cause;
+    cJSON_ArrayForEach(cause, json_get(json_get(status, "details"), "causes")) {
+        long code = strtol(json_text(cause, "message"), NULL, 10);
+        if (json_is(cause, "reason", "ExitCode") && code > 0 && code <= UINT8_MAX)
+            exec->status = (int)code;
+    }
+    if (exec->status == -EIO)
+        buf_puts(&exec->complaint, json_text(status, "message"));
+}
+
+/* Callers expect to hear in the stream, as from the process, why it could not be started. */
+static ssize_t receive_end(struct exec *exec, void *data, size_t size, enum channel *channel)
+{
+    size = MIN(size, exec->complaint.size);
+    if (size == 0)
+        return exec->status == -ECONNRESET ? -ECONNRESET : 0;
+    memcpy(data, exec->complaint.data, size);
+    buf_consume(&exec->complaint, size);
+    *channel = CHANNEL_STDERR;
+    return (ssize_t)size;
+}
+
+static ssize_t exec_receive(struct stream *stream, void *data, size_t size, enum channel *channel)
+{
+    struct exec *exec = exec_of(stream);
+    while (!exec->ended) {
+        ssize_t taken = channels_take(&exec->channels, data, size, channel);
+        if (exec->offered == 0)
+            flush(exec); /* a pong; if it does not fit, it goes with the next message */
+        if (taken != 0 && (taken != -EAGAIN || size == 0))
+            return taken;
+        ssize_t received = taken == 0 ? 0 : link_receive(exec->link, &exec->channels.input);
+        if (received == -EAGAIN)
+            return -EAGAIN;
+        if (received <= 0)
+            note_end(exec);
+    }
+    return receive_end(exec, data, size, channel);
+}
+
+static int exec_status(struct stream *stream, struct cause *why)
+{
+    const struct exec *exec = exec_of(stream);
+    if (!exec->ended || exec->status < 0)
+        return fail(why, -EIO, "the cluster reports no exit status of the process");
+    return exec->status;
+}
+
+static int exec_pidfd(UNUSED struct stream *stream)
+{
+    return -EREMOTE;
+}
+
+static void exec_destroy(struct stream *stream)
+{
+    struct exec *exec = exec_of(stream);
+    link_free(exec->link);
+    channels_clear(&exec->channels);
+    buf_free(&exec->complaint);
+    free(exec);
+}
+
+static const struct stream_ops exec_ops = {
+    .send = exec_send,
+    .receive = exec_receive,
+    .status = exec_status,
+    .pidfd = exec_pidfd,
+    .destroy = exec_destroy,
+};
+
+int pod_exec(const struct api *api, const char *pod, const char *const *argv,
+             struct stream **stream, struct cause *why)
+{
+    autobuf struct buf path = {0};
+    buf_printf(&path, "%s/exec?container=" CONTAINER_NAME "&stdin=1&stdout=1&stderr=1", pod);
+    for (; *argv; argv++) {
+        autofree char *word = http_escape(*argv);
+        buf_printf(&path, "&command=%s", word);
+    }
+
+    struct exec *exec = NEW(struct exec);
+    channels_init(&exec->channels);
+    int error = api_upgrade(api, buf_text(&path), CHANNELS_PROTOCOL, &exec->link,
+                            &exec->channels.input, why);
+    if (error < 0) {
+        exec_destroy(&exec->stream);
+        return error;
+    }
+    exec->stream = (struct stream){&exec_ops, exec->link->fd};
+    *stream = &exec->stream;
+    return 0;
+}

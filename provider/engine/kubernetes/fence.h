@@ -1,0 +1,23 @@
+/*
+ * network=fenced and network=none. Each is a NetworkPolicy, which a cluster accepts whether or not
+ * anything enforces it, so every new pod must prove that it holds before the pod counts as running.
+ */
+#pragma once
+
+#include "provider/engine/kubernetes/kubernetes.h"
+
+static inline bool fence_is_wanted(const struct blueprint *blueprint)
+{
+    return strcmp(blueprint->network, "bridge") != 0;
+}
+
+/* policy.c: sets the policies, which last as long as the claim. Call it before making the pod. */
+int fence_raise(const struct kubernetes *kubernetes, const struct record *record,
+                const cJSON *claim, struct cause *why);
+
+/*
+ * proof.c: waits for the pod as pod_await() does, tries its fence, and notes success in the claim.
+ * -EOPNOTSUPP if it does not hold, or cannot be shown to.
+ */
+int fence_prove(const struct kubernetes *kubernetes, const struct record *record, cJSON **pod,
+                struct oversight *oversight, struct cause *why);

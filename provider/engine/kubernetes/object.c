@@ -1,0 +1,88 @@
+#include "provider/engine/kubernetes/object.h"
+
+#include "provider/base/alloc.h"
+#include "provider/engine/kubernetes/api.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+/* FNV-1a. If two names collide, one of them cannot be taken; nothing worse comes of it. */
+struct label digest_of(const char *text)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    struct label digest;
+    snprintf(digest.text, sizeof digest.text, "%016" PRIx64, hash);
+    return digest;
+}
+
+struct label label_for(const char *text)
+{
+    struct label label;
+    size_t size = strlen(text);
+    if (!is_workspace_name(text) || size >= sizeof label.text ||
+        !isalnum((unsigned char)text[size - 1]))
+        return digest_of(text);
+    memcpy(label.text, text, size + 1);
+    return label;
+}
+
+struct label object_name(const char *id)
+{
+    struct label name;
+    snprintf(name.text, sizeof name.text, "sbxfs-%s", id);
+    return name;
+}
+
+const char *object_workspace(const cJSON *object)
+{
+    /* A copy, such as `kubectl debug` makes, has the labels but not the name. */
+    const char *id = json_text(json_get(json_get(object, "metadata"), "labels"), LABEL_WORKSPACE);
+    bool ours = is_workspace_id(id) && strcmp(meta(object, "name"), object_name(id).text) == 0;
+    return ours ? id : NULL;
+}
+
+cJSON *object_new(const char *name, cJSON *labels)
+{
+    cJSON *label;
+    cJSON_ArrayForEach(label, labels) {
+        struct label value = label_for(label->valuestring);
+        cJSON_SetValuestring(label, value.text);
+    }
+    cJSON *object = cJSON_CreateObject();
+    cJSON *metadata = json_branch(object, "metadata");
+    cJSON_AddStringToObject(metadata, "name", name);
+    cJSON_AddItemToObject(metadata, "labels", labels);
+    return object;
+}
+
+void object_set_owner(cJSON *object, const cJSON *owner)
+{
+    cJSON *reference = json_append(json_branch(object, "metadata"), "ownerReferences");
+    cJSON_AddStringToObject(reference, "apiVersion", json_text(owner, "apiVersion"));
+    cJSON_AddStringToObject(reference, "kind", json_text(owner, "kind"));
+    cJSON_AddStringToObject(reference, "name", meta(owner, "name"));
+    cJSON_AddStringToObject(reference, "uid", meta(owner, "uid"));
+}
+
+cJSON *json_branch(cJSON *object, const char *key)
+{
+    cJSON *branch = cJSON_GetObjectItemCaseSensitive(object, key);
+    return branch ? branch : cJSON_AddObjectToObject(object, key);
+}
+
+cJSON *json_append(cJSON *object, const char *key)
+{
+    cJSON *array = cJSON_GetObjectItemCaseSensitive(object, key);
+    cJSON *item = cJSON_CreateObject();
+    cJSON_AddItemToArray(array ? array : cJSON_AddArrayToObject(object, key), item);
+    return item;
+}
+
+void json_add_quantity(cJSON *object, const char *key, uint64_t value, const char *suffix)
+{
+    autofree char *text = xasprintf("%" PRIu64 "%s", value, suffix);
+    cJSON_AddStringToObject(object, key, text);
+}

@@ -1,0 +1,102 @@
+/* A pod cannot be stopped and started, so a workspace gets a new one each time. */
+#include "provider/engine/kubernetes/claim.h"
+#include "provider/engine/kubernetes/fence.h"
+#include "provider/engine/kubernetes/pod.h"
+
+#include <errno.h>
+
+#define STOP_LIMIT MINUTE
+
+/* Takes the pod that another mount has made, unless that has ended. */
+static int obtain_pod(const struct kubernetes *kubernetes, const struct record *record,
+                      const cJSON *claim, const struct oversight *oversight, cJSON **pod,
+                      struct cause *why)
+{
+    const struct api *api = &kubernetes->api;
+    const char *name = meta(claim, "name");
+    int error = api_get(api, PODS, name, pod, why);
+    if (error == 0 && (pod_has_ended(*pod) || is_being_deleted(*pod))) {
+        error = api_remove(api, PODS, *pod, kubernetes->start_timeout, oversight, why);
+        cJSON_Delete(TAKE(*pod));
+    }
+    if (*pod || (error < 0 && error != -ENOENT))
+        return error;
+
+    autojson cJSON *wanted = pod_describe(kubernetes, record, claim);
+    error = api_create(api, PODS, wanted, pod, why);
+    if (error == -EACCES && strstr(why->text, "PodSecurity") && record->blueprint.uid == 0)
+        return fail(why, error, "%.400s; use run_as=1000:1000", why->text);
+    return error;
+}
+
+static int bring_up(const struct kubernetes *kubernetes, const struct record *record,
+                    const cJSON *claim, struct oversight *oversight, cJSON **pod, struct cause *why)
+{
+    bool fenced = fence_is_wanted(&record->blueprint);
+    int error = fenced ? fence_raise(kubernetes, record, claim, why) : 0;
+    if (error == 0)
+        error = obtain_pod(kubernetes, record, claim, oversight, pod, why);
+    if (error < 0)
+        return error;
+    if (fenced && !claim_has_proved(claim, *pod))
+        return fence_prove(kubernetes, record, pod, oversight, why);
+    return pod_await(kubernetes, pod, oversight, why);
+}
+
+int kubernetes_start(struct engine *engine, const struct record *record,
+                     struct oversight *oversight, struct cause *why)
+{
+    const struct kubernetes *kubernetes = kubernetes_of(engine);
+    autojson cJSON *claim = NULL;
+    int error = api_get(&kubernetes->api, CLAIMS, record->container, &claim, why);
+    if (error == -ENOENT || is_being_deleted(claim))
+        return fail(why, -ESRCH, "its volume claim has been deleted");
+    if (error < 0)
+        return error;
+
+    autojson cJSON *pod = NULL;
+    error = bring_up(kubernetes, record, claim, oversight, &pod, why);
+    if (oversight->progress)
+        oversight->progress(oversight, NULL);
+
+    /* It must not come up later, unattended. After an interrupt, another mount may still want it.
+     */
+    struct cause ignored;
+    if (error < 0 && error != -ECANCELED && pod)
+        api_delete(&kubernetes->api, PODS, pod, &ignored);
+    return error;
+}
+
+int kubernetes_stop(struct engine *engine, const struct record *record, struct cause *why)
+{
+    const struct api *api = &kubernetes_of(engine)->api;
+    autojson cJSON *pod = NULL;
+    int error = api_get(api, PODS, object_name(record->blueprint.id).text, &pod, why);
+    if (error == 0)
+        error = api_remove(api, PODS, pod, STOP_LIMIT, NULL, why);
+    return error == -ENOENT ? 0 : error;
+}
+
+int kubernetes_exec(struct engine *engine, const struct record *record, const char *const *argv,
+                    struct stream **stream, struct cause *why)
+{
+    const struct api *api = &kubernetes_of(engine)->api;
+    struct label name = object_name(record->blueprint.id);
+    int error = pod_exec(api, name.text, argv, stream, why);
+    if (error == 0)
+        return 0;
+
+    if (http_was_refused(error) && error != -EACCES) {
+        autojson cJSON *pod = NULL;
+        struct cause ignored;
+        int found = api_get(api, PODS, name.text, &pod, &ignored);
+        if (found == -ENOENT || (found == 0 && !pod_is_running(pod)))
+            return fail(why, -ESRCH, "the pod is not running");
+
+        /* The kubelet takes a second or two to report that a container has ended. */
+        if (strstr(why->text, "container not found") || strstr(why->text, "not running"))
+            error = -EAGAIN;
+    }
+    return fail(why, error == -ENOENT ? -EIO : error, "cannot run %s in the pod: %s", argv[0],
+                why->text);
+}

@@ -1,0 +1,20 @@
+/*
+ * The probe runs in two pods, to find out whether a network policy holds.
+ *
+ *   probe listen ADDRESS...   listens on both ports of each, writes one byte, and ends with its
+ * input probe try ADDRESS...      connects to both ports of each, and exits with its finding
+ *
+ * It unlinks itself.
+ */
+#pragma once
+
+enum {
+    PROBE_ALLOWED_PORT = 4401, /* the policy lets the workspace reach this one of the beacon's */
+    PROBE_BARRED_PORT = 4402,
+};
+
+enum finding {
+    FOUND_FENCED = 0,
+    FOUND_OPEN = 3,
+    FOUND_NOTHING = 4, /* not even the allowed port answers, so silence proves nothing */
+};

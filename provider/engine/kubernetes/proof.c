@@ -1,0 +1,135 @@
+/*
+ * Trying a fence. A second pod, the beacon, listens on two ports, of which the policy allows one.
+ * The fence holds if the workspace reaches that one and not the other.
+ */
+#include "provider/base/alloc.h"
+#include "provider/engine/kubernetes/claim.h"
+#include "provider/engine/kubernetes/fence.h"
+#include "provider/engine/kubernetes/pod.h"
+#include "provider/engine/kubernetes/probe/probe.h"
+#include "provider/engine/loader.h"
+#include "provider/engine/probe_path.h"
+
+#include <errno.h>
+
+__asm__(".pushsection .rodata\n"
+        "probe_start: .incbin \"" PROBE_PATH "\"\n"
+        "probe_end:\n"
+        ".popsection");
+__attribute__((visibility("hidden"))) extern const char probe_start[], probe_end[];
+
+#define PROBE_TIME_LIMIT MINUTE
+
+enum {
+    ADDRESSES_MAX = 2, /* one of each family */
+    COMPLAINT_MAX_SIZE = 64 * 1024,
+};
+
+struct probe {
+    struct stream *stream;
+    struct exchange exchange;
+};
+
+static void probe_clear(struct probe *probe)
+{
+    if (probe->stream)
+        probe->stream->ops->destroy(probe->stream);
+    buf_free(&probe->exchange.out);
+    buf_free(&probe->exchange.err);
+}
+
+/* Runs it in `pod` with the beacon's addresses, until it has written a byte or has ended. */
+static int probe_run(struct probe *probe, const struct api *api, const cJSON *pod, const char *verb,
+                     const cJSON *beacon, const struct oversight *oversight, struct cause *why)
+{
+    autofree char *size = xasprintf("%td", probe_end - probe_start);
+    const char *argv[6 + ADDRESSES_MAX + 1] = {
+        "sh", "-c", LOADER("probe", "\"$2\" \"$3\" ${4+\"$4\"}"), "sbxfs", size, verb};
+    const cJSON *addresses = json_get(json_get(beacon, "status"), "podIPs");
+    for (int i = 0; i < ADDRESSES_MAX; i++)
+        argv[6 + i] = json_string(cJSON_GetArrayItem(addresses, i), "ip");
+
+    probe->exchange = (struct exchange){
+        .input = {probe_start, (size_t)(probe_end - probe_start)},
+        .enough = 1,
+        .limit = COMPLAINT_MAX_SIZE,
+        .time_limit = PROBE_TIME_LIMIT,
+        .cancelled = &oversight->cancelled,
+    };
+    int error = pod_exec(api, meta(pod, "name"), argv, &probe->stream, why);
+    if (error == -ENOENT)
+        return fail(why, -EAGAIN, "its pod was deleted as it started");
+    return error < 0 ? error : stream_exchange(probe->stream, &probe->exchange, why);
+}
+
+static int refuse(const struct record *record, const char *finding, struct cause *why)
+{
+    return fail(why, -EOPNOTSUPP,
+                "network=%s is refused, since %.300s; to run workspaces with an open network, "
+                "mount with network=bridge",
+                record->blueprint.network, finding);
+}
+
+static int refuse_unproved(const struct record *record, struct probe *probe, struct cause *why)
+{
+    const char *said = buf_text(&probe->exchange.err);
+    autofree char *finding = xasprintf("the probe that checks it cannot run in image \"%s\": %.*s",
+                                       record->blueprint.image, (int)strcspn(said, "\r\n"), said);
+    return refuse(record, finding, why);
+}
+
+static int try_fence(const struct api *api, const struct record *record, const cJSON *pod,
+                     const cJSON *beacon, const struct oversight *oversight, struct cause *why)
+{
+    CLEANUP(probe_clear) struct probe listener = {0};
+    int error = probe_run(&listener, api, beacon, "listen", beacon, oversight, why);
+    if (error < 0)
+        return error;
+    if (listener.exchange.out.size == 0)
+        return refuse_unproved(record, &listener, why);
+
+    CLEANUP(probe_clear) struct probe caller = {0};
+    error = probe_run(&caller, api, pod, "try", beacon, oversight, why);
+    if (error < 0)
+        return error;
+    switch (caller.stream->ops->status(caller.stream, why)) {
+    case FOUND_FENCED:
+        return 0;
+    case FOUND_OPEN:
+        return refuse(record,
+                      "its pod could reach another: the cluster does not enforce NetworkPolicy, or "
+                      "another policy in the namespace allows that",
+                      why);
+    case FOUND_NOTHING:
+        return refuse(record,
+                      "it cannot be checked: its pod could not reach one that the policy allows",
+                      why);
+    default:
+        return refuse_unproved(record, &caller, why);
+    }
+}
+
+int fence_prove(const struct kubernetes *kubernetes, const struct record *record, cJSON **pod,
+                struct oversight *oversight, struct cause *why)
+{
+    const struct api *api = &kubernetes->api;
+    autojson cJSON *wanted = pod_describe_beacon(kubernetes, record, *pod);
+    autojson cJSON *beacon = NULL;
+    int error = api_create(api, PODS, wanted, &beacon, why);
+    if (error == 0)
+        error = pod_await(kubernetes, pod, oversight, why);
+    if (error == 0)
+        error = pod_await(kubernetes, &beacon, oversight, why);
+    if (error == 0)
+        error = try_fence(api, record, *pod, beacon, oversight, why);
+
+    /* If this fails, the beacon goes with the workspace's pod. */
+    struct cause ignored;
+    if (beacon)
+        api_delete(api, PODS, beacon, &ignored);
+    if (error < 0)
+        return error;
+
+    autojson cJSON *proved = claim_set_proved(*pod);
+    return api_patch(api, CLAIMS, record->container, proved, NULL, why);
+}

@@ -1,0 +1,210 @@
+/* The pods that sbxfs asks for. */
+#include "provider/base/alloc.h"
+#include "provider/base/layout.h"
+#include "provider/engine/kubernetes/claim.h"
+#include "provider/engine/kubernetes/pod.h"
+
+#include <sys/param.h>
+
+enum {
+    /* Workspaces are idle most of the time, so they reserve this fraction of their limits. */
+    CPU_OVERCOMMIT = 10,
+    MEMORY_OVERCOMMIT = 4,
+
+    NOBODY = 65534,
+    BEACON_MILLICPUS = 500,
+    BEACON_MEMORY = 64 * 1024 * 1024,
+};
+
+#define BEACON_SECONDS "3600"
+
+/* The kubelet would make these directories root's, and a user cannot set their times or modes. */
+static const char make_directories[] =
+    "cd /volume && mkdir -p workspace home cache && chmod u=rwx,go=rx,g-s workspace home cache";
+
+/* Kubernetes expands $(NAME) in commands and variables, and turns $$ into $. */
+static cJSON *literally(const char *text)
+{
+    autobuf struct buf escaped = {0};
+    for (; *text; text++) {
+        buf_append(&escaped, text, 1);
+        if (*text == '$')
+            buf_append(&escaped, text, 1);
+    }
+    return cJSON_CreateString(buf_text(&escaped));
+}
+
+/* ---- Containers ---- */
+
+static const char *pull_policy(const struct kubernetes *kubernetes, const struct record *record)
+{
+    const char *local = "localhost/";
+    if (kubernetes->pull == PULL_NEVER || !strncmp(record->blueprint.image, local, strlen(local)))
+        return "Never";
+    return kubernetes->pull == PULL_ALWAYS && !record->standing.ready ? "Always" : "IfNotPresent";
+}
+
+static void describe_confinement(cJSON *container, const struct blueprint *blueprint)
+{
+    cJSON *security = json_branch(container, "securityContext");
+    cJSON_AddFalseToObject(security, "allowPrivilegeEscalation");
+    cJSON_AddBoolToObject(security, "readOnlyRootFilesystem", blueprint->read_only_root);
+    json_add_strings(json_branch(security, "capabilities"), "drop", STRINGS("ALL"));
+    if (blueprint->uid == 0)
+        json_add_strings(json_branch(security, "capabilities"), "add", STRINGS(ROOT_CAPABILITIES));
+
+    cJSON *limits = json_branch(json_branch(container, "resources"), "limits");
+    cJSON *requests = json_branch(json_branch(container, "resources"), "requests");
+    json_add_quantity(limits, "cpu", blueprint->millicpus, "m");
+    json_add_quantity(limits, "memory", blueprint->memory, "");
+    json_add_quantity(requests, "cpu", MAX(blueprint->millicpus / CPU_OVERCOMMIT, 1), "m");
+    json_add_quantity(requests, "memory", blueprint->memory / MEMORY_OVERCOMMIT, "");
+}
+
+/* `list` is "containers" or "initContainers". */
+static cJSON *add_container(cJSON *spec, const char *list, const char *name,
+                            const struct kubernetes *kubernetes, const struct record *record)
+{
+    cJSON *container = json_append(spec, list);
+    cJSON_AddStringToObject(container, "name", name);
+    cJSON_AddStringToObject(container, "image", record->blueprint.image);
+    cJSON_AddStringToObject(container, "imagePullPolicy", pull_policy(kubernetes, record));
+    cJSON_AddStringToObject(container, "terminationMessagePolicy", "FallbackToLogsOnError");
+    describe_confinement(container, &record->blueprint);
+    return container;
+}
+
+static void add_command(cJSON *container, const cJSON *claim)
+{
+    autojson cJSON *words = claim_command(claim);
+    cJSON *command = cJSON_AddArrayToObject(container, "command");
+    const cJSON *word;
+    cJSON_ArrayForEach(word, words) {
+        if (cJSON_IsString(word))
+            cJSON_AddItemToArray(command, literally(word->valuestring));
+    }
+}
+
+static void add_environment(cJSON *container, char *const *env)
+{
+    for (; *env; env++) {
+        size_t size = strcspn(*env, "=");
+        autofree char *name = xmemdup(*env, size);
+        cJSON *variable = json_append(container, "env");
+        cJSON_AddStringToObject(variable, "name", name);
+        cJSON_AddItemToObject(variable, "value", literally(*env + size + ((*env)[size] == '=')));
+    }
+}
+
+/* ---- Volumes ---- */
+
+/* `directory` is within the volume, or NULL for all of it. */
+static void add_mount(cJSON *container, const char *volume, const char *directory, const char *path)
+{
+    cJSON *mount = json_append(container, "volumeMounts");
+    cJSON_AddStringToObject(mount, "name", volume);
+    cJSON_AddStringToObject(mount, "mountPath", path);
+    if (directory)
+        cJSON_AddStringToObject(mount, "subPath", directory);
+}
+
+static cJSON *add_volume(cJSON *spec, const char *name, const char *source)
+{
+    cJSON *volume = json_append(spec, "volumes");
+    cJSON_AddStringToObject(volume, "name", name);
+    return json_branch(volume, source);
+}
+
+static void add_tmp(cJSON *spec, cJSON *container, uint64_t size)
+{
+    cJSON *tmp = add_volume(spec, "tmp", "emptyDir");
+    cJSON_AddStringToObject(tmp, "medium", "Memory");
+    json_add_quantity(tmp, "sizeLimit", size, "");
+    add_mount(container, "tmp", NULL, "/tmp");
+}
+
+static void add_claims(cJSON *spec, cJSON *container, const char *own, const char *cache)
+{
+    cJSON_AddStringToObject(add_volume(spec, "own", "persistentVolumeClaim"), "claimName", own);
+    add_mount(container, "own", "workspace", WORKSPACE_DIR);
+    add_mount(container, "own", "home", HOME_DIR);
+    if (!cache) {
+        add_mount(container, "own", "cache", CACHE_DIR);
+        return;
+    }
+    cJSON_AddStringToObject(add_volume(spec, "cache", "persistentVolumeClaim"), "claimName", cache);
+    add_mount(container, "cache", NULL, CACHE_DIR);
+}
+
+/* ---- Pods ---- */
+
+static cJSON *add_spec(cJSON *pod, const struct blueprint *blueprint)
+{
+    cJSON *spec = json_branch(pod, "spec");
+    cJSON_AddStringToObject(spec, "restartPolicy", "Never");
+    cJSON_AddNumberToObject(spec, "terminationGracePeriodSeconds", 1);
+    cJSON_AddFalseToObject(spec, "automountServiceAccountToken");
+    cJSON_AddFalseToObject(spec, "enableServiceLinks");
+    cJSON_AddStringToObject(json_branch(spec, "nodeSelector"), "kubernetes.io/os", "linux");
+
+    cJSON *security = json_branch(spec, "securityContext");
+    cJSON_AddStringToObject(json_branch(security, "seccompProfile"), "type", "RuntimeDefault");
+    json_add_integer(security, "runAsUser", blueprint->uid);
+    json_add_integer(security, "runAsGroup", blueprint->gid);
+    if (blueprint->uid != 0) {
+        /* By default every file would be made writable by the group, at every start. */
+        cJSON_AddTrueToObject(security, "runAsNonRoot");
+        json_add_integer(security, "fsGroup", blueprint->gid);
+        cJSON_AddStringToObject(security, "fsGroupChangePolicy", "OnRootMismatch");
+    }
+    return spec;
+}
+
+/* The command is process 1 itself. It is a shell, and reaps orphans whenever it waits. */
+cJSON *pod_describe(const struct kubernetes *kubernetes, const struct record *record,
+                    const cJSON *claim)
+{
+    const struct blueprint *blueprint = &record->blueprint;
+    const char *name = meta(claim, "name");
+    cJSON *pod = object_new(name, container_labels(kubernetes->deployment, blueprint));
+    object_set_owner(pod, claim);
+
+    cJSON *spec = add_spec(pod, blueprint);
+    cJSON *container = add_container(spec, "containers", CONTAINER_NAME, kubernetes, record);
+    cJSON_AddStringToObject(container, "workingDir", WORKSPACE_DIR);
+    add_command(container, claim);
+    add_environment(container, blueprint->env);
+    add_claims(spec, container, name, blueprint->cache);
+    add_tmp(spec, container, blueprint->tmp_size);
+
+    if (blueprint->uid != 0 && !record->standing.ready) {
+        cJSON *first = add_container(spec, "initContainers", PREPARER_NAME, kubernetes, record);
+        json_add_strings(first, "command", STRINGS("sh", "-c", make_directories));
+        add_mount(first, "own", NULL, "/volume");
+    }
+    return pod;
+}
+
+cJSON *pod_describe_beacon(const struct kubernetes *kubernetes, const struct record *record,
+                           const cJSON *owner)
+{
+    struct record small = {.blueprint = record->blueprint, .standing.ready = true};
+    small.blueprint.uid = small.blueprint.gid = NOBODY;
+    small.blueprint.read_only_root = true;
+    small.blueprint.millicpus = BEACON_MILLICPUS;
+    small.blueprint.memory = BEACON_MEMORY;
+
+    cJSON *labels = container_labels(kubernetes->deployment, &small.blueprint);
+    cJSON_ReplaceItemInObjectCaseSensitive(labels, LABEL_COMPONENT, cJSON_CreateString("beacon"));
+    cJSON *pod = object_new("", labels);
+    autofree char *prefix = xasprintf("%s-beacon-", meta(owner, "name"));
+    cJSON_AddStringToObject(json_branch(pod, "metadata"), "generateName", prefix);
+    object_set_owner(pod, owner);
+
+    cJSON *spec = add_spec(pod, &small.blueprint);
+    cJSON *container = add_container(spec, "containers", CONTAINER_NAME, kubernetes, &small);
+    json_add_strings(container, "command",
+                     STRINGS("sh", "-c", "trap exit TERM; sleep " BEACON_SECONDS " & wait"));
+    add_tmp(spec, container, BEACON_MEMORY);
+    return pod;
+}

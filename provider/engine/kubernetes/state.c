@@ -1,0 +1,240 @@
+/* Reading and changing how workspaces stand. One request to the claim decides each change. */
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+#include "provider/engine/kubernetes/claim.h"
+#include "provider/engine/kubernetes/fence.h"
+#include "provider/engine/kubernetes/pod.h"
+#include "provider/engine/kubernetes/turn.h"
+
+#include <errno.h>
+
+#define REMOVAL_PATIENCE (10 * SECOND)
+
+enum {
+    TIDIED_PER_LIST = 16,
+};
+
+/* ---- Reading ---- */
+
+static void note_pod(struct record *record, const cJSON *claim, const cJSON *pod)
+{
+    if (record->state == CONTAINER_STOPPED && pod_is_running(pod) &&
+        (!fence_is_wanted(&record->blueprint) || claim_has_proved(claim, pod)))
+        record->state = CONTAINER_RUNNING;
+}
+
+/*
+ * Deletes a pod that has ended by itself, or that keeps a deleted claim from going. The record is
+ * right without that, and the next look tries again, so a failure is not worth reporting.
+ */
+static bool tidy(const struct api *api, const cJSON *claim, const struct record *record,
+                 const cJSON *pod)
+{
+    bool ended = record->standing.ready && pod_has_ended(pod);
+    if (!pod || is_being_deleted(pod) || !(ended || is_being_deleted(claim)))
+        return false;
+    struct cause ignored;
+    const char *message = json_string(json_get(pod, "status"), "message");
+    if (api_delete(api, PODS, pod, &ignored) == 0 && ended && message)
+        log_line(record->standing.name, "the cluster ended its pod: %s", message);
+    return true;
+}
+
+static const cJSON *pod_of(const cJSON *claim, const cJSON *pods)
+{
+    const char *name = meta(claim, "name");
+    const cJSON *pod;
+    cJSON_ArrayForEach(pod, json_get(pods, "items")) {
+        if (strcmp(meta(pod, "name"), name) == 0)
+            return pod;
+    }
+    return NULL;
+}
+
+int kubernetes_list(struct engine *engine, struct record **records, size_t *count,
+                    struct cause *why)
+{
+    const struct kubernetes *kubernetes = kubernetes_of(engine);
+    autojson cJSON *claims = NULL;
+    autojson cJSON *pods = NULL;
+    int error = api_list(&kubernetes->api, CLAIMS, kubernetes->selection, &claims, why);
+    if (error == 0)
+        error = api_list(&kubernetes->api, PODS, kubernetes->selection, &pods, why);
+    if (error < 0)
+        return error;
+
+    *records = xcalloc((size_t)cJSON_GetArraySize(json_get(claims, "items")), sizeof **records);
+    *count = 0;
+    int tidied = 0;
+    const cJSON *claim;
+    cJSON_ArrayForEach(claim, json_get(claims, "items")) {
+        struct record *record = &(*records)[*count];
+        const cJSON *pod = pod_of(claim, pods);
+        *count += claim_read(claim, record);
+        note_pod(record, claim, pod);
+        if (tidied < TIDIED_PER_LIST)
+            tidied += tidy(&kubernetes->api, claim, record, pod);
+    }
+    return 0;
+}
+
+static int fail_gone(struct cause *why)
+{
+    return fail(why, -ENOENT, "the workspace has been destroyed");
+}
+
+/* Replaces `record` with what the claim and its pod say. */
+static int learn(const struct api *api, const cJSON *claim, struct record *record,
+                 struct cause *why)
+{
+    autojson cJSON *pod = NULL;
+    int error = api_get(api, PODS, meta(claim, "name"), &pod, why);
+    if (error < 0 && error != -ENOENT)
+        return error;
+
+    struct record fresh = {0};
+    bool exists = claim_read(claim, &fresh);
+    note_pod(&fresh, claim, pod);
+    tidy(api, claim, &fresh, pod);
+    if (!exists)
+        return fail_gone(why);
+    record_clear(record);
+    *record = fresh;
+    return 0;
+}
+
+int kubernetes_inspect(struct engine *engine, const char *id, struct record *record,
+                       struct cause *why)
+{
+    const struct api *api = &kubernetes_of(engine)->api;
+    autojson cJSON *claim = NULL;
+    struct record fresh = {0};
+    int error = api_get(api, CLAIMS, object_name(id).text, &claim, why);
+    if (error == 0)
+        error = learn(api, claim, &fresh, why);
+    if (error == 0)
+        *record = fresh;
+    return error == -ENOENT ? fail_gone(why) : error;
+}
+
+/* ---- Changing ---- */
+
+struct change {
+    struct naming naming;
+    const struct kubernetes *kubernetes;
+    const struct record *record;
+    const struct standing *wanted;
+    cJSON *claim; /* as it is afterwards */
+};
+
+static struct change *change_of(struct naming *naming)
+{
+    return CONTAINER_OF(naming, struct change, naming);
+}
+
+static int make_claim(struct naming *naming, struct cause *why)
+{
+    struct change *change = change_of(naming);
+    const struct kubernetes *kubernetes = change->kubernetes;
+    autojson cJSON *claim =
+        claim_describe(change->record, kubernetes->deployment, kubernetes->storage_class);
+    int error = api_create(&kubernetes->api, CLAIMS, claim, &change->claim, why);
+
+    /* Nobody else knows the id, so the request was repeated on a connection that had broken. */
+    if (error == -EBUSY)
+        error = api_get(&kubernetes->api, CLAIMS, meta(claim, "name"), &change->claim, why);
+    return error;
+}
+
+static void unmake_claim(struct naming *naming)
+{
+    struct cause ignored;
+    api_delete(&change_of(naming)->kubernetes->api, CLAIMS, change_of(naming)->claim, &ignored);
+}
+
+static int check_standing(const struct standing *standing, struct cause *why)
+{
+    if (!standing_is_valid(standing))
+        return fail(why, -EINVAL, "the name, deadline or commit is not valid");
+    return 0;
+}
+
+int kubernetes_claim(struct engine *engine, const struct record *record, struct cause *why)
+{
+    struct change change = {{make_claim, unmake_claim}, kubernetes_of(engine), .record = record};
+    int error = check_standing(&record->standing, why);
+    if (error == 0)
+        error = name_exclusively(change.kubernetes, record->standing.name, record->blueprint.id,
+                                 &change.naming, why);
+    cJSON_Delete(change.claim);
+    return error;
+}
+
+static int patch_claim(const struct api *api, const struct record *record, cJSON *changes,
+                       cJSON **claim, struct cause *why)
+{
+    int error = api_patch(api, CLAIMS, object_name(record->blueprint.id).text, changes, claim, why);
+    cJSON_Delete(changes);
+    return error == -ENOENT ? fail_gone(why) : error;
+}
+
+int kubernetes_create(struct engine *engine, struct record *record, const char *const *command,
+                      struct cause *why)
+{
+    const struct api *api = &kubernetes_of(engine)->api;
+    autojson cJSON *claim = NULL;
+    int error = patch_claim(api, record, claim_set_command(command), &claim, why);
+    return error < 0 ? error : learn(api, claim, record, why);
+}
+
+static int apply_standing(struct naming *naming, struct cause *why)
+{
+    struct change *change = change_of(naming);
+    return patch_claim(&change->kubernetes->api, change->record,
+                       claim_set_standing(&change->record->standing, change->wanted),
+                       &change->claim, why);
+}
+
+static void revert_standing(struct naming *naming)
+{
+    const struct change *change = change_of(naming);
+    struct cause ignored;
+    patch_claim(&change->kubernetes->api, change->record,
+                claim_set_standing(change->wanted, &change->record->standing), NULL, &ignored);
+}
+
+int kubernetes_update(struct engine *engine, struct record *record, const struct standing *standing,
+                      struct cause *why)
+{
+    struct change change = {
+        {apply_standing, revert_standing}, kubernetes_of(engine), record, .wanted = standing};
+    int error = check_standing(standing, why);
+    if (error == 0 && strcmp(standing->name, record->standing.name) == 0)
+        error = apply_standing(&change.naming, why);
+    else if (error == 0)
+        error = name_exclusively(change.kubernetes, standing->name, record->blueprint.id,
+                                 &change.naming, why);
+    if (error == 0)
+        error = learn(&change.kubernetes->api, change.claim, record, why);
+    cJSON_Delete(change.claim);
+    return error;
+}
+
+/* ---- Removing ---- */
+
+int kubernetes_remove(struct engine *engine, const struct record *record, struct cause *why)
+{
+    const struct api *api = &kubernetes_of(engine)->api;
+    autojson cJSON *claim = NULL;
+    int error = api_get(api, CLAIMS, object_name(record->blueprint.id).text, &claim, why);
+    if (error == 0)
+        error = api_delete(api, CLAIMS, claim, why);
+    if (error < 0 && error != -ENOENT)
+        return error;
+
+    /* The rest is the cluster's to finish. Waiting for it lets a successor fit in the quota. */
+    error = kubernetes_stop(engine, record, why);
+    if (error == 0 && claim)
+        error = api_remove(api, CLAIMS, claim, REMOVAL_PATIENCE, NULL, why);
+    return error == -ETIME ? 0 : error;
+}

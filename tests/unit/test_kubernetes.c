@@ -1,0 +1,241 @@
+/* What the Kubernetes engine reads and writes, without a cluster. */
+#include "provider/base/alloc.h"
+#include "provider/engine/kubernetes/channels.h"
+#include "provider/engine/kubernetes/claim.h"
+#include "provider/engine/kubernetes/pod.h"
+#include "provider/engine/kubernetes/yaml_json.h"
+#include "tests/unit/dice.h"
+
+#include <errno.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <sys/param.h>
+
+#include <cmocka.h>
+
+#define ID "0123456789abcdef"
+
+enum {
+    ROUNDS = 2000,
+    FINAL = 0x80,
+};
+
+/* ---- Exec ---- */
+
+static void put_frame(struct buf *wire, unsigned first_byte, const char *data, size_t size)
+{
+    const uint8_t head[] = {(uint8_t)first_byte, size < 126 ? (uint8_t)size : 126,
+                            (uint8_t)(size >> 8), (uint8_t)size};
+    buf_append(wire, head, size < 126 ? 2 : 4);
+    buf_append(wire, data, size);
+}
+
+/* In two frames, of which the first may be empty, with a ping between them. */
+static void put_message(struct buf *wire, char channel, const char *text)
+{
+    autofree char *message = xasprintf("%c%s", channel, text);
+    size_t size = strlen(message), cut = (size_t)roll((int64_t)size + 1);
+    put_frame(wire, WSLAY_BINARY_FRAME, message, cut);
+    put_frame(wire, FINAL | WSLAY_PING, "ping", 4);
+    put_frame(wire, FINAL | WSLAY_CONTINUATION_FRAME, message + cut, size - cut);
+}
+
+/* Feeds it in random pieces. Returns what channels_take() last did. */
+static ssize_t drain(struct channels *channels, struct buf *wire, struct buf got[static 2])
+{
+    for (;;) {
+        char data[3000];
+        enum channel channel;
+        ssize_t size = channels_take(channels, data, 1 + (size_t)roll(sizeof data), &channel);
+        if (size > 0) {
+            buf_append(&got[channel], data, (size_t)size);
+            continue;
+        }
+        if (size != -EAGAIN || wire->size == 0)
+            return size;
+        size_t part = 1 + (size_t)roll(roll(2) ? 3 : 9000);
+        part = MIN(part, wire->size);
+        buf_append(&channels->input, wire->data, part);
+        buf_consume(wire, part);
+    }
+}
+
+static void output_does_not_depend_on_how_it_is_cut(UNUSED void **state)
+{
+    for (int round = 0; round < ROUNDS / 10; round++) {
+        autobuf struct buf wire = {0};
+        struct buf sent[2] = {0}, got[2] = {0};
+        size_t messages = 1 + (size_t)roll(8);
+        for (size_t i = 1; i < messages; i++) {
+            char text[9000];
+            int64_t channel = roll(2);
+            roll_text("ab\1\2\3", text, roll(2) ? 3 : sizeof text);
+            put_message(&wire, (char)(channel + 1), text);
+            buf_puts(&sent[channel], text);
+        }
+        put_message(&wire, 3, "{}");
+        put_frame(&wire, FINAL | WSLAY_CONNECTION_CLOSE, "", 0);
+
+        CLEANUP(channels_clear) struct channels channels;
+        channels_init(&channels);
+        assert_int_equal(drain(&channels, &wire, got), 0);
+        assert_string_equal(buf_text(&channels.status), "{}");
+        assert_int_equal(channels.output.size, messages * (2 + 4 + strlen("ping")));
+        for (size_t i = 0; i < 2; i++) {
+            assert_string_equal(buf_text(&got[i]), buf_text(&sent[i]));
+            buf_free(&got[i]);
+            buf_free(&sent[i]);
+        }
+    }
+}
+
+static void noise_gives_no_more_than_it_holds(UNUSED void **state)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        char noise[200];
+        roll_text("\1\2\3\x7e\x7f\x80\x82\x88\x89\xff", noise, sizeof noise);
+        autobuf struct buf wire = {0};
+        struct buf got[2] = {0};
+        buf_puts(&wire, noise);
+        CLEANUP(channels_clear) struct channels channels;
+        channels_init(&channels);
+        ssize_t end = drain(&channels, &wire, got);
+        assert_true(end == 0 || end == -EAGAIN || end == -EPROTO);
+        assert_true(got[0].size + got[1].size <= strlen(noise));
+        buf_free(&got[0]);
+        buf_free(&got[1]);
+    }
+}
+
+static void input_is_masked_and_goes_to_channel_0(UNUSED void **state)
+{
+    CLEANUP(channels_clear) struct channels channels;
+    channels_init(&channels);
+    channels_put(&channels, "hello", 5);
+    uint8_t *frame = (uint8_t *)channels.output.data;
+    assert_int_equal(channels.output.size, 2 + 4 + 6);
+    assert_memory_equal(frame, "\x82\x86", 2);
+    for (size_t i = 0; i < 6; i++)
+        frame[6 + i] ^= frame[2 + i % 4];
+    assert_memory_equal(frame + 6, "\0hello", 6);
+}
+
+/* ---- YAML ---- */
+
+static void yaml_scalars_stay_text(UNUSED void **state)
+{
+    const char text[] =
+        "a: 007\nb: [~, 'null', &x {c: yes}, *x]\nd:\ne: >\n  one\n  two\n---\nf: 1";
+    autojson cJSON *json = NULL;
+    struct cause why;
+    assert_int_equal(yaml_to_json((struct bytes){text, strlen(text)}, &json, &why), 0);
+    autofree char *shown = cJSON_PrintUnformatted(json);
+    assert_string_equal(shown,
+                        "{\"a\":\"007\",\"b\":[null,\"null\",{\"c\":\"yes\"},{\"c\":\"yes\"}],"
+                        "\"d\":null,\"e\":\"one two\\n\"}");
+}
+
+static void yaml_aliases_cannot_explode(UNUSED void **state)
+{
+    autobuf struct buf text = {0};
+    buf_puts(&text, "- &a0 x\n");
+    for (int i = 0; i < 25; i++)
+        buf_printf(&text, "- &a%d [*a%d, *a%d, *a%d]\n", i + 1, i, i, i);
+    cJSON *json = NULL;
+    struct cause why;
+    assert_int_equal(yaml_to_json(buf_bytes(&text), &json, &why), -EINVAL);
+    assert_null(json);
+}
+
+/* ---- Claims and pods ---- */
+
+static struct record sample(void)
+{
+    static char image[] = "registry.test/a:1", network[] = "bridge", variable[] = "A=$(B)$$";
+    static char *env[] = {variable, NULL};
+    return (struct record){
+        .blueprint = {ID, 5, image, .storage = 1ULL << 50, .network = network, .env = env},
+        .standing = {"Demo_", 1800000000 * SECOND, NEVER, true, "c0ffee"},
+    };
+}
+
+static cJSON *notes_of(cJSON *claim)
+{
+    return json_branch(json_branch(claim, "metadata"), "annotations");
+}
+
+static void a_record_survives_its_claim(UNUSED void **state)
+{
+    const struct record record = sample();
+    autojson cJSON *claim = claim_describe(&record, "ci", NULL);
+    assert_string_equal(meta(claim, "name"), "sbxfs-" ID);
+
+    CLEANUP(record_clear) struct record read = {0};
+    assert_true(claim_read(claim, &read));
+    assert_string_equal(read.standing.name, "Demo_");
+    assert_string_equal(read.standing.commit, "c0ffee");
+    assert_string_equal(read.blueprint.image, record.blueprint.image);
+    assert_int_equal(read.blueprint.storage, record.blueprint.storage);
+    assert_int_equal(read.standing.deadline, record.standing.deadline);
+    assert_int_equal(read.standing.sleep_after, NEVER);
+    assert_true(read.standing.ready);
+}
+
+static void a_damaged_deadline_is_never(UNUSED void **state)
+{
+    const struct record record = sample();
+    for (const char *const *text = STRINGS("", "-5", "1h", "99999999999999999999"); *text; text++) {
+        autojson cJSON *claim = claim_describe(&record, "ci", NULL);
+        cJSON_ReplaceItemInObject(notes_of(claim), "sbxfs.deadline", cJSON_CreateString(*text));
+        CLEANUP(record_clear) struct record read = {0};
+        assert_true(claim_read(claim, &read));
+        assert_int_equal(read.standing.deadline, NEVER);
+    }
+}
+
+/* Clusters hold these for ever. A failure here needs a new format, not a new test. */
+static void labels_are_those_of_format_1(UNUSED void **state)
+{
+    assert_string_equal(label_for("A.b_c-9").text, "A.b_c-9");
+    assert_string_equal(label_for("").text, "cbf29ce484222325");
+    assert_string_equal(digest_of("a").text, "af63dc4c8601ec8c");
+    assert_string_equal(label_for("a_").text, digest_of("a_").text);
+}
+
+static void a_change_names_only_what_differs(UNUSED void **state)
+{
+    const struct standing seen = {"a", NEVER, MINUTE, false, ""};
+    const struct standing wanted = {"a", 2 * SECOND, MINUTE, false, ""};
+    autojson cJSON *patch = claim_set_standing(&seen, &wanted);
+    autofree char *shown = cJSON_PrintUnformatted(patch);
+    assert_string_equal(shown, "{\"metadata\":{\"annotations\":{\"sbxfs.deadline\":\"2\"}}}");
+}
+
+static void a_pod_expands_nothing(UNUSED void **state)
+{
+    const struct record record = sample();
+    char deployment[] = "ci";
+    autojson cJSON *claim = claim_set_command(STRINGS("sh", "$$ $(HOME)"));
+    autojson cJSON *pod =
+        pod_describe(&(struct kubernetes){.deployment = deployment}, &record, claim);
+    autofree char *shown = cJSON_PrintUnformatted(pod);
+    assert_non_null(strstr(shown, "\"command\":[\"sh\",\"$$$$ $$(HOME)\"]"));
+    assert_non_null(strstr(shown, "{\"name\":\"A\",\"value\":\"$$(B)$$$$\"}"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(output_does_not_depend_on_how_it_is_cut),
+        cmocka_unit_test(noise_gives_no_more_than_it_holds),
+        cmocka_unit_test(input_is_masked_and_goes_to_channel_0),
+        cmocka_unit_test(yaml_scalars_stay_text),
+        cmocka_unit_test(yaml_aliases_cannot_explode),
+        cmocka_unit_test(a_record_survives_its_claim),
+        cmocka_unit_test(a_damaged_deadline_is_never),
+        cmocka_unit_test(labels_are_those_of_format_1),
+        cmocka_unit_test(a_change_names_only_what_differs),
+        cmocka_unit_test(a_pod_expands_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
