@@ -4,8 +4,6 @@
 
 #include <stdio.h>
 
-#define LABEL_BLUEPRINT "sbxfs.blueprint"
-
 static void add_if_set(cJSON *object, const char *key, const char *text)
 {
     if (text)
@@ -34,8 +32,7 @@ cJSON *container_labels(const char *deployment, const struct blueprint *blueprin
     return labels;
 }
 
-/* What has no label of its own. */
-static char *blueprint_text(const struct blueprint *blueprint)
+char *blueprint_text(const struct blueprint *blueprint)
 {
     autojson cJSON *json = cJSON_CreateObject();
     json_add_integer(json, "created", (uint64_t)blueprint->created);

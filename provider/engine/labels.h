@@ -12,6 +12,7 @@
 #define LABEL_WORKSPACE "sbxfs.workspace"
 
 /* On volumes only. They tell how things stood when the volume was made. */
+#define LABEL_BLUEPRINT "sbxfs.blueprint"
 #define LABEL_NAME "sbxfs.name"
 #define LABEL_READY "sbxfs.ready"
 #define LABEL_COMMIT "sbxfs.commit"
@@ -26,6 +27,7 @@
 cJSON *deployment_labels(const char *deployment);
 cJSON *container_labels(const char *deployment, const struct blueprint *blueprint);
 cJSON *volume_labels(const char *deployment, const struct record *record);
+char *blueprint_text(const struct blueprint *blueprint); /* what has no label of its own */
 
 /* Fills a zeroed blueprint from a volume's labels. After false it may be half-built. */
 bool blueprint_from_labels(const cJSON *labels, struct blueprint *blueprint);

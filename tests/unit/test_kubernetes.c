@@ -204,11 +204,14 @@ static void labels_are_those_of_format_1(UNUSED void **state)
 
 static void a_change_names_only_what_differs(UNUSED void **state)
 {
-    const struct standing seen = {"a", NEVER, MINUTE, false, ""};
-    const struct standing wanted = {"a", 2 * SECOND, MINUTE, false, ""};
+    const struct record seen = sample();
+    struct standing wanted = seen.standing;
+    wanted.deadline = 2 * SECOND;
     autojson cJSON *patch = claim_set_standing(&seen, &wanted);
     autofree char *shown = cJSON_PrintUnformatted(patch);
-    assert_string_equal(shown, "{\"metadata\":{\"annotations\":{\"sbxfs.deadline\":\"2\"}}}");
+    assert_string_equal(
+        shown,
+        "{\"metadata\":{\"annotations\":{\"sbxfs.deadline\":\"2\",\"sbxfs.ready\":\"true\"}}}");
 }
 
 static void a_pod_expands_nothing(UNUSED void **state)

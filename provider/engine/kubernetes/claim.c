@@ -52,8 +52,9 @@ cJSON *claim_describe(const struct record *record, const char *deployment,
     return claim;
 }
 
-cJSON *claim_set_standing(const struct standing *seen, const struct standing *wanted)
+cJSON *claim_set_standing(const struct record *record, const struct standing *wanted)
 {
+    const struct standing *seen = &record->standing;
     cJSON *patch = cJSON_CreateObject();
     cJSON *notes = notes_in(patch);
     if (strcmp(wanted->name, seen->name) != 0) {
@@ -69,6 +70,10 @@ cJSON *claim_set_standing(const struct standing *seen, const struct standing *wa
         cJSON_AddStringToObject(notes, LABEL_COMMIT, wanted->commit);
     if (wanted->ready)
         cJSON_AddStringToObject(notes, LABEL_READY, "true");
+    if (!seen->ready) { /* one from the pool counts as created when it is handed out */
+        autofree char *blueprint = blueprint_text(&record->blueprint);
+        cJSON_AddStringToObject(notes, LABEL_BLUEPRINT, blueprint);
+    }
     return patch;
 }
 

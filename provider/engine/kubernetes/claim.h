@@ -8,7 +8,7 @@ cJSON *claim_describe(const struct record *record, const char *deployment,
                       const char *storage_class);
 
 /* Patches for a claim. */
-cJSON *claim_set_standing(const struct standing *seen, const struct standing *wanted);
+cJSON *claim_set_standing(const struct record *record, const struct standing *wanted);
 cJSON *claim_set_command(const char *const *command);
 cJSON *claim_set_proved(const cJSON *pod);
 

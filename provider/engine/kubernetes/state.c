@@ -191,16 +191,17 @@ static int apply_standing(struct naming *naming, struct cause *why)
 {
     struct change *change = change_of(naming);
     return patch_claim(&change->kubernetes->api, change->record,
-                       claim_set_standing(&change->record->standing, change->wanted),
-                       &change->claim, why);
+                       claim_set_standing(change->record, change->wanted), &change->claim, why);
 }
 
 static void revert_standing(struct naming *naming)
 {
     const struct change *change = change_of(naming);
+    struct record changed = *change->record;
+    changed.standing = *change->wanted;
     struct cause ignored;
     patch_claim(&change->kubernetes->api, change->record,
-                claim_set_standing(change->wanted, &change->record->standing), NULL, &ignored);
+                claim_set_standing(&changed, &change->record->standing), NULL, &ignored);
 }
 
 int kubernetes_update(struct engine *engine, struct record *record, const struct standing *standing,
