@@ -132,6 +132,7 @@ static void end_creation(struct action *action, int error)
     if (!error) {
         if (workspace_status(workspace) == WORKSPACE_RUNNING && workspace_is_attached(workspace))
             transport_admit(workspace->transport);
+        workspace_refresh(workspace); /* an engine may have left tidying up to its next look */
         return;
     }
     workspace_set_error(workspace, action->why.text);

@@ -15,9 +15,25 @@ enum {
     RACE_ATTEMPTS = 8,
 };
 
+/* Addressing it by its old name makes this fail, with -EAGAIN, if the survey is out of date. */
+static int rename_container(const struct docker *docker, const struct holding *holding,
+                            struct cause *why)
+{
+    struct name name = container_name(&docker->realm, holding->id, &holding->record.standing);
+    if (holding->record.state == CONTAINER_ABSENT || strcmp(name.text, holding->carrier.text) == 0)
+        return 0;
+    int error = http_call(docker->http, "POST", NULL, NULL, why, "/containers/%s/rename?name=%s",
+                          holding->carrier.text, name.text);
+    if (error < 0)
+        return fail(why, http_was_refused(error) ? -EAGAIN : error,
+                    "cannot record the change in the container's name: %s", why->text);
+    return 0;
+}
+
 /*
- * Puts back what `docker volume prune` took, while the container still knows it. The record is
- * right without that, and the next look tries again, so a failure is not worth reporting.
+ * Puts back what `docker volume prune` took, while the container still knows it, and has the
+ * container know that it is ready. The record is right without that, and the next look tries again,
+ * so a failure is not worth reporting.
  */
 static void mend(const struct docker *docker, const struct holding *holding)
 {
@@ -30,6 +46,8 @@ static void mend(const struct docker *docker, const struct holding *holding)
         return;
     if (holding->generation < 0)
         claim_take(docker, record, 0, &ignored);
+    if (record->standing.ready && !holding->carrier_ready)
+        rename_container(docker, holding, &ignored);
 }
 
 static struct record take_record(struct holding *holding)
@@ -98,21 +116,6 @@ static void merge(struct standing *now, const struct standing *seen, const struc
     now->ready |= wanted->ready;
 }
 
-/* Addressing it by its old name makes this fail, with -EAGAIN, if the survey is out of date. */
-static int rename_container(const struct docker *docker, const struct holding *holding,
-                            struct cause *why)
-{
-    struct name name = container_name(&docker->realm, holding->id, &holding->record.standing);
-    if (holding->record.state == CONTAINER_ABSENT || strcmp(name.text, holding->carrier.text) == 0)
-        return 0;
-    int error = http_call(docker->http, "POST", NULL, NULL, why, "/containers/%s/rename?name=%s",
-                          holding->carrier.text, name.text);
-    if (error < 0)
-        return fail(why, http_was_refused(error) ? -EAGAIN : error,
-                    "cannot record the change in the container's name: %s", why->text);
-    return 0;
-}
-
 /* `kept` may be NULL. */
 static int release_claims(const struct docker *docker, const struct holding *holding,
                           const char *kept, struct cause *why)
@@ -150,7 +153,11 @@ static int try_update(const struct docker *docker, struct record *record,
         error = claim_take(docker, now, holding->generation + 1, why);
     if (error == 0 && now->standing.ready && !holding_has(holding, VOLUME_READY))
         error = volume_create(docker, now, VOLUME_READY, why);
-    if (error == 0)
+    /* Renaming is slow, and the first command is waiting. The look that follows will do it. */
+    struct standing but_for_ready = now->standing;
+    but_for_ready.ready = holding->carrier_ready;
+    if (error == 0 && strcmp(container_name(&docker->realm, holding->id, &but_for_ready).text,
+                             holding->carrier.text) != 0)
         error = rename_container(docker, holding, why);
     if (error < 0)
         return error;

@@ -109,6 +109,7 @@ static void read_container(const struct realm *realm, const cJSON *container, st
     record->state = container_state_of(json_text(container, "State"));
     snprintf(record->container, sizeof record->container, "%s", json_text(container, "Id"));
     snprintf(holding->carrier.text, sizeof holding->carrier.text, "%s", name);
+    holding->carrier_ready = standing.ready;
     holding->container_created = json_number(container, "Created");
 }
 

@@ -13,6 +13,7 @@ struct holding {
     cJSON *claims;       /* the names of its claim volumes, outdated ones included */
     cJSON *containers;   /* the ids of its containers; there are two only in a race */
     struct name carrier; /* the name of `record.container` */
+    bool carrier_ready;  /* what that name says */
     int64_t generation;  /* of the claim that gives it its name; -1 if it has none */
 
     /* The survey's. */
