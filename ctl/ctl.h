@@ -8,6 +8,7 @@
 
 struct ctl_file;
 struct ctl_open;
+struct forwards;
 struct shells;
 
 /* Which directory a control file is in. Members that do not apply are NULL. */
@@ -15,7 +16,8 @@ struct ctl_place {
     struct fleet *fleet;
     struct workspace *workspace;
     const char *job;
-    struct shells *shells; /* the workspace's */
+    struct shells *shells;     /* the workspace's */
+    struct forwards *forwards; /* the mount's */
 };
 
 struct ctl_stat {
@@ -110,6 +112,8 @@ enum ctl_closing {
  */
 struct ctl_file {
     const char *name;
+    bool is_unlisted; /* it can be opened, but tools that walk the tree never meet it */
+    bool reads_yield; /* every signal interrupts a read, so that its reader can be suspended */
 
     /* Appends the content. It never waits, and never wakes the workspace. */
     void (*show)(const struct ctl_place *place, struct buf *out);
@@ -161,6 +165,8 @@ extern const struct ctl_file ctl_expires_file;
 extern const struct ctl_file ctl_sleep_after_file;
 extern const struct ctl_file ctl_env_file;
 extern const struct ctl_file ctl_info_file;
+extern const struct ctl_file ctl_ports_file;
+extern const struct ctl_file ctl_run_file;  /* .run */
 extern const struct ctl_file ctl_exec_file; /* of a workspace and of a job */
 extern const struct ctl_file ctl_output_file;
 extern const struct ctl_file ctl_exit_file; /* of a workspace and of a job */

@@ -6,12 +6,15 @@ ctl_sources = files(
   'exec.c',
   'exit.c',
   'expires.c',
+  'forwards.c',
   'info.c',
   'job_status.c',
   'job_stdin.c',
   'jobs.c',
   'log.c',
   'output.c',
+  'ports.c',
+  'run.c',
   'scanner.c',
   'script.c',
   'shell.c',
@@ -20,6 +23,7 @@ ctl_sources = files(
   'state.c',
   'status.c',
   'table.c',
+  'tunnel.c',
   'value.c',
 )
 

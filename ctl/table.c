@@ -16,6 +16,8 @@ static const struct ctl_file *const workspace_files[] = {
     &ctl_sleep_after_file, //
     &ctl_env_file,         //
     &ctl_info_file,        //
+    &ctl_ports_file,       //
+    &ctl_run_file,         //
     NULL,
 };
 

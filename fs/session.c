@@ -169,6 +169,7 @@ static void unmount(struct session *session)
     uv_close((uv_handle_t *)&session->device, NULL);
     for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
         uv_close((uv_handle_t *)&session->signals[i], NULL);
+    control_stop_listening(mount);
     fuse_session_exit(mount->session);
     fuse_session_unmount(mount->session);
 

@@ -1,5 +1,6 @@
 #include "fs/control/control.h"
 
+#include "ctl/forwards.h"
 #include "fs/control/attributes.h"
 #include "fs/control/entries.h"
 #include "fs/control/io.h"
@@ -42,6 +43,7 @@ static void name_gone(void *context, const char *name)
     control->changed = clock_wall();
     notifier_drop_entry(control->notifier, FUSE_ROOT_ID, name);
     control_nodes_sweep(control);
+    forwards_sweep(control->forwards);
 }
 
 void control_start(struct mount *mount)
@@ -49,8 +51,14 @@ void control_start(struct mount *mount)
     struct control *control = mount->control = NEW(struct control);
     control->started = control->changed = clock_wall();
     control->notifier = notifier_new(mount);
+    control->forwards = forwards_new(mount->loop);
     control_nodes_start(mount);
     fleet_observe(mount->fleet, name_gone, control);
+}
+
+void control_stop_listening(struct mount *mount)
+{
+    forwards_stop(mount->control->forwards);
 }
 
 void control_stop(struct mount *mount)
@@ -62,5 +70,6 @@ void control_stop(struct mount *mount)
     control_listings_stop(control);
     control_nodes_stop(control);
     notifier_free(control->notifier);
+    forwards_free(control->forwards);
     free(TAKE(mount->control));
 }

@@ -120,6 +120,7 @@ void control_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
     struct control_call *call = control_call_on(req, node, opened_file_of(info), answer_read);
     call->request.offset = (uint64_t)offset;
     call->request.size = size;
+    call->interrupt.any_signal = node->file->reads_yield;
 
     /* Whoever learns from these how far a command has come will look at its files next. */
     if (node->file->read)

@@ -77,7 +77,8 @@ static void fill(struct listing *listing, const struct control_node *dir, struct
         add(listing, WORKSPACE_ENTRY, files_root_ino(place->workspace), S_IFDIR);
     }
     for (const struct ctl_file *const *file = ctl_files(place); *file; file++)
-        add(listing, (*file)->name, control_ino(CONTROL_FILE, place, *file), S_IFREG);
+        if (!(*file)->is_unlisted)
+            add(listing, (*file)->name, control_ino(CONTROL_FILE, place, *file), S_IFREG);
 }
 
 static void reply_rows(fuse_req_t req, const struct listing *listing, size_t size, size_t first)

@@ -77,7 +77,7 @@ struct control_node *control_workspace_node(struct mount *mount, struct workspac
         site->shells = shells_new(mount->loop, workspace);
         HASH_ADD(hh, control->sites, serial, sizeof serial, site);
     }
-    struct ctl_place place = {mount->fleet, workspace, NULL, site->shells};
+    struct ctl_place place = {mount->fleet, workspace, NULL, site->shells, control->forwards};
     return directory(control, CONTROL_WORKSPACE, &place);
 }
 

@@ -40,6 +40,7 @@ struct control {
     msec_t started, changed; /* the root's times */
 
     struct notifier *notifier;
+    struct forwards *forwards;
     struct control_call *calls;
     struct opened_file *opened;
     struct listing *listings;

@@ -139,6 +139,21 @@ pid_t child_spawn(struct bytes args, struct bytes env, const int stdio[3])
     return error ? -error : pid;
 }
 
+int child_exec(struct bytes args, struct bytes env)
+{
+    autofree char **argv = split(args).items;
+    if (!argv[0])
+        return -EINVAL;
+    environ = environment_with(env).items;
+
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    return checked(execvp(argv[0], argv));
+}
+
 unsigned child_exit_code(int wait_status)
 {
     return (unsigned)(WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status)

@@ -24,6 +24,12 @@ int child_signal_fd(int also);
  */
 pid_t child_spawn(struct bytes args, struct bytes env, const int stdio[3]);
 
+/*
+ * Turns this process into a program from the PATH of `env`, with no signal blocked or ignored.
+ * It returns only a negative errno.
+ */
+int child_exec(struct bytes args, struct bytes env);
+
 /* 128+N after signal N. */
 unsigned child_exit_code(int wait_status);
 

@@ -6,8 +6,10 @@ wire = declare_dependency(
 )
 
 agent_sources = base_core_sources + wire_sources + files(
+  'attendant.c',
   'attributes.c',
   'child.c',
+  'conduit.c',
   'errand.c',
   'handles.c',
   'host.c',

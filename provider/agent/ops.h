@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "provider/agent/conduit_ops.h"
 #include "provider/agent/process_ops.h"
 #include "provider/base/buf.h"
 
@@ -76,7 +77,7 @@ enum op_trait {
     X(CANCEL, cancel, 0)                                             \
     X(PING, ping, 0)
 
-#define ALL_OPS(X) FILE_OPS(X) PROCESS_OPS(X)
+#define ALL_OPS(X) FILE_OPS(X) PROCESS_OPS(X) CONDUIT_OPS(X)
 
 #define OP_ENUMERATOR(NAME, name, traits) OP_##NAME,
 enum op {

@@ -42,7 +42,10 @@ static bool fits_operation(const struct expectation *expected, const struct repl
         return S_ISREG(reply->attr.mode) && reply->data.size <= expected->length;
     case OP_READ:
     case OP_OUTPUT:
+    case OP_RECEIVE:
         return reply->data.size <= expected->length;
+    case OP_SEND:
+        return reply->data.size == 0;
     case OP_WRITE:
         return reply->value <= expected->data_size;
     case OP_SEEK:

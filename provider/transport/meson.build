@@ -11,6 +11,7 @@ agent_path = custom_target(
 shell_scripts = custom_target(
   'shell_scripts.h',
   input: [
+    'shell/conduits.sh',
     'shell/errands.sh',
     'shell/files.sh',
     'shell/serve.sh',
@@ -34,6 +35,7 @@ transport = declare_dependency(
     'pump.c',
     'shell/answer.c',
     'shell/backend.c',
+    'shell/conduits.c',
     'shell/connect.c',
     'shell/files.c',
     'shell/listing.c',

@@ -13,7 +13,7 @@ import pytest
 from rig import BUSYBOX, USER, as_user, raises_errno, run, wait_for
 from rig.callers import opened, shell
 
-FILES = ["env", "exec", "exit", "expires", "info", "output", "sleep_after", "status"]
+FILES = ["env", "exec", "exit", "expires", "info", "output", "ports", "sleep_after", "status"]
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from .engine import BUSYBOX, DEBIAN, Engine
 from .mount import Mount, Workspace
-from .paths import BUILD, ROOT, SBXFS
+from .paths import BUILD, ROOT, SBXCTL, SBXFS
 from .process import raises_errno, run, wait_for
 from .user import USER, as_user
 
@@ -11,6 +11,7 @@ __all__ = [
     "BUSYBOX",
     "DEBIAN",
     "ROOT",
+    "SBXCTL",
     "SBXFS",
     "USER",
     "Engine",

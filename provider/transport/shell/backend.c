@@ -42,7 +42,9 @@ struct shell {
 static const struct routine *routine_of(const struct task *task)
 {
     enum op op = task->request.op;
-    return file_routines[op].ask ? &file_routines[op] : &process_routines[op];
+    if (file_routines[op].ask)
+        return &file_routines[op];
+    return conduit_routines[op].ask ? &conduit_routines[op] : &process_routines[op];
 }
 
 static void task_free(struct task *task)
@@ -191,11 +193,30 @@ static void cancel(struct shell *shell, uint64_t id)
     }
 }
 
+static void abandon_if_on_conduit(struct task *task, uint64_t handle)
+{
+    enum op op = task->request.op;
+    if (task->request.handle == handle && (op == OP_SEND || op == OP_RECEIVE)) {
+        task->abandoned = -EINTR;
+        task->due = 0;
+    }
+}
+
+static void hang_up(struct shell *shell, uint64_t handle)
+{
+    if (shell->asking)
+        abandon_if_on_conduit(shell->asking, handle);
+    for (struct task *task = shell->queue; task; task = task->next)
+        abandon_if_on_conduit(task, handle);
+}
+
 static void shell_send(struct backend *backend, uint64_t id, const struct request *request)
 {
     struct shell *shell = CONTAINER_OF(backend, struct shell, backend);
     if (request->op == OP_CANCEL)
         cancel(shell, request->offset);
+    if (request->op == OP_HANG_UP)
+        hang_up(shell, request->handle);
 
     /* The wire form is a deep copy, in which no string is NULL and every name has been checked. */
     struct task *task = NEW(struct task);

@@ -20,6 +20,7 @@ EMBED(serve);
 EMBED(files);
 EMBED(errands);
 EMBED(shells);
+EMBED(conduits);
 EMBED(supervise);
 
 enum {
@@ -28,7 +29,8 @@ enum {
 
 static void put_scripts(struct buf *out, const char *secret)
 {
-    buf_printf(out, "%s%s%s%ssupervise_sh=", serve_sh, files_sh, errands_sh, shells_sh);
+    buf_printf(out, "%s%s%s%s%ssupervise_sh=", serve_sh, files_sh, errands_sh, shells_sh,
+               conduits_sh);
     buf_quote(out, supervise_sh, strlen(supervise_sh));
     buf_printf(out, "\neval \"$supervise_sh\"; begin %s " PRIVATE_DIR "\n", secret);
 }

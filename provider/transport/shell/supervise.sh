@@ -150,3 +150,38 @@ supervise() {
     echo "$code" >&9
     [ ! -p eof ] || echo 1<>eof
 }
+
+# ---- Conduits, whose directory conduits.sh describes ----
+
+find_program() {
+    until [ -s group ] || [ -e ended ]; do :; done
+    [ ! -e ended ] && read -r group <./group
+}
+
+# Each line of the bell (6) is a signal's number, or `eof` to close the program's input (9).
+answer_bell() {
+    exec </dev/null 4>&- 7>&- 8>&-
+    cd "$1" || exit
+    while read -r word <&6; do
+        case $word in
+        eof) exec 9>&- ;;
+        *) ! find_program || kill "-$word" "-$group" ;;
+        esac
+    done
+    if find_program && kill -TERM "-$group"; then
+        kill -CONT "-$group"
+        await_group 5 || kill -KILL "-$group"
+    fi
+    until [ -e ended ]; do sleep 1; done
+    rm -rf "$1"
+}
+
+# attend DIR PROGRAM ARGUMENT..., with its stdout and stderr on 7 and 8, and the exit's outlet on 4.
+attend() {
+    answer_bell "$1" &
+    exec 6<&- 9>&-
+    (exec setsid sh -c "echo \$\$ >\"\$1/group\"; shift; $become" sbxctl "$@" >&7 2>&8 4>&- 7>&- 8>&-)
+    code=$?
+    : >"$1/ended"
+    echo "$code" >&4
+}

@@ -61,6 +61,7 @@ struct routine {
 /* Between them they have a routine for every operation but CANCEL; `ask` is NULL for the rest. */
 extern const struct routine file_routines[OP_COUNT];
 extern const struct routine process_routines[OP_COUNT];
+extern const struct routine conduit_routines[OP_COUNT];
 
 /* Each frees its part of the ledger. */
 void files_forget(struct ledger *ledger);
@@ -75,6 +76,12 @@ void files_disown(struct ledger *ledger, uint64_t pid);
 /* Appends a space and one word of sh that stands for the bytes, which hold no NUL, on one line. */
 void put_word(struct buf *line, struct bytes word);
 void put_text(struct buf *line, const char *text);
+
+/* The same for each of a list of strings that are ended by NULs. */
+void put_words(struct buf *line, struct bytes list);
+
+/* Appends the command that hands `env` to the program that the request starts. */
+void put_setup(struct buf *line, struct bytes env);
 
 /* Appends the command that enters `dir`, and fails with the errno so named if it is not there. */
 void put_enter(struct buf *line, enum area area, const char *dir, const char *missing);

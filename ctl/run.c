@@ -1,0 +1,308 @@
+/* RUN_FILE, by which sbxctl runs a command (base/run_protocol.h) over a conduit. */
+#include "ctl/ctl.h"
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+#include "provider/base/run_protocol.h"
+#include "provider/base/words.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* One direction. Its call goes on when its reader is interrupted, so a signal loses nothing. */
+struct flow {
+    struct run *run;
+    struct ctl_request *reader;
+    bool is_busy;    /* a call is under way */
+    int error;       /* for good */
+    struct buf held; /* what came when nobody was reading */
+};
+
+struct run {
+    struct workspace *workspace;
+    uint64_t handle; /* 0 until it is asked to start */
+    bool has_started, is_terminal;
+    unsigned references; /* the open's, and one for each call */
+    struct flow flows[RUN_ORDERS];
+};
+
+struct opening {
+    struct run *run;
+};
+
+static const enum outlet outlets[] = {
+    [RUN_STDOUT] = OUTLET_DATA,
+    [RUN_STDERR] = OUTLET_ERRORS,
+    [RUN_EXIT] = OUTLET_EXIT,
+};
+
+static struct run *run_of(const struct ctl_open *open)
+{
+    return ((struct opening *)open->state)->run;
+}
+
+static void run_unref(struct run *run)
+{
+    if (--run->references > 0)
+        return;
+    for (size_t i = 0; i < COUNT_OF(run->flows); i++)
+        buf_free(&run->flows[i].held);
+    workspace_unref(run->workspace);
+    free(run);
+}
+
+static void opened(struct ctl_open *open)
+{
+    struct run *run = NEW(struct run);
+    run->workspace = workspace_ref(open->place->workspace);
+    run->references = 1;
+    for (size_t i = 0; i < COUNT_OF(run->flows); i++)
+        run->flows[i].run = run;
+    ((struct opening *)open->state)->run = run;
+}
+
+/* Quietly, since the command does not outlast the connection that it was started on. */
+static void tell(const struct run *run, struct request request, reply_fn *done, void *context)
+{
+    request.handle = run->handle;
+    transport_call_quietly(workspace_transport(run->workspace), &request, done, context);
+}
+
+static void released(struct ctl_open *open)
+{
+    struct run *run = run_of(open);
+    if (run->handle)
+        tell(run, (struct request){.op = OP_HANG_UP}, NULL, NULL);
+    if (run->has_started)
+        transport_release(workspace_transport(run->workspace));
+    run->has_started = false;
+    run_unref(run);
+}
+
+/* ---- Streams ---- */
+
+/* Returns how much of `data` it took. */
+static size_t end_read(struct flow *flow, struct bytes data)
+{
+    struct ctl_request *reader = TAKE(flow->reader);
+    if (!reader)
+        return 0;
+    data.size = MIN(data.size, reader->size);
+    reader->end(reader, flow->error, data);
+    return data.size;
+}
+
+static void note_failure(struct flow *flow, int error)
+{
+    struct run *run = flow->run;
+    flow->error = error == -EPIPE ? error : -EIO; /* EINTR would have the reader try for ever */
+    if (flow == &run->flows[RUN_EXIT] && run->has_started)
+        log_line(
+            workspace_name(run->workspace),
+            "a command of sbxctl was cut off: the container stopped or its connection was lost");
+}
+
+static void answered(void *context, const struct reply *reply)
+{
+    struct flow *flow = context;
+    flow->is_busy = false;
+    if (reply->error)
+        note_failure(flow, reply->error);
+    size_t taken = end_read(flow, reply->data);
+    if (taken < reply->data.size)
+        buf_append(&flow->held, (const char *)reply->data.data + taken, reply->data.size - taken);
+    run_unref(flow->run);
+}
+
+static void ask(struct flow *flow, struct request request)
+{
+    flow->is_busy = true;
+    flow->run->references++;
+    tell(flow->run, request, answered, flow);
+}
+
+static void stop_reading(struct ctl_request *request)
+{
+    run_of(request->open)->flows[request->offset].reader = NULL;
+    ctl_end(request, -EINTR);
+}
+
+static void read_run(struct ctl_request *request)
+{
+    struct run *run = run_of(request->open);
+    if (!run->has_started || request->offset >= COUNT_OF(run->flows)) {
+        ctl_end(request, 0);
+        return;
+    }
+    struct flow *flow = &run->flows[request->offset];
+    if (flow->reader) {
+        ctl_end(request, -EBUSY);
+        return;
+    }
+
+    flow->reader = request;
+    request->interrupted = stop_reading;
+    if (flow->is_busy)
+        return;
+    if (flow->error || flow->held.size > 0 || request->offset == RUN_STDIN)
+        buf_consume(&flow->held, end_read(flow, buf_bytes(&flow->held)));
+    else
+        ask(flow, (struct request){.op = OP_RECEIVE,
+                                   .mode = outlets[request->offset],
+                                   .length = MIN(request->size, (size_t)RUN_CHUNK_MAX)});
+}
+
+static int send_input(struct run *run, struct bytes data, uint32_t flags)
+{
+    struct flow *flow = &run->flows[RUN_STDIN];
+    if (flow->error || flow->is_busy)
+        return flow->error ? flow->error : -EAGAIN;
+    ask(flow, (struct request){.op = OP_SEND, .flags = flags, .data = data});
+    return 0;
+}
+
+/* ---- Orders ---- */
+
+static void refuse_nonsense(struct ctl_request *request)
+{
+    struct cause why;
+    fail(&why, -EINVAL, RUN_FILE " is for sbxctl " SBXFS_VERSION " alone; write commands to exec");
+    ctl_refuse(request->place, request, -EINVAL, &why);
+}
+
+/* Where there is no connection, the reason has been logged already. */
+static void explain_start(const struct run *run, int error)
+{
+    const char *name = workspace_name(run->workspace);
+    if (error == -EOPNOTSUPP && run->is_terminal)
+        log_line(name, "the shell transport has no terminals; use `sbxctl run`, or the agent");
+    else if (error == -E2BIG)
+        log_line(name, "the arguments and `env` are over %d KiB together", WIRE_TEXT_MAX / 1024);
+    else if (error == -EAGAIN)
+        log_line(name, "cannot start a command: the container is at its pids limit");
+    else if (error != -EINTR && transport_is_connected(workspace_transport(run->workspace)))
+        log_line(name, "cannot start a command: %s", strerror(-error));
+}
+
+static void started(struct ctl_request *request, const struct reply *reply)
+{
+    struct run *run = run_of(request->open);
+    run->has_started = reply->error == 0;
+    if (run->has_started)
+        transport_hold(workspace_transport(run->workspace));
+    else
+        explain_start(run, reply->error);
+    ctl_end(request, reply->error);
+}
+
+/* Takes `size` bytes of whole strings. */
+static bool take_strings(struct bytes *rest, size_t size, struct bytes *strings)
+{
+    const char *text = rest->data;
+    if (size > rest->size || (size > 0 && text[size - 1] != '\0'))
+        return false;
+    *strings = (struct bytes){text, size};
+    *rest = (struct bytes){text + size, rest->size - size};
+    return true;
+}
+
+/* Of two variables with one name, the later is kept. */
+static void merge_variables(struct buf *env, struct bytes all)
+{
+    for (const char *entry = NULL; (entry = words_next(all, entry));) {
+        size_t key_size = strcspn(entry, "=") + 1;
+        const char *later = entry;
+        while ((later = words_next(all, later)) && strncmp(later, entry, key_size) != 0)
+            continue;
+        if (!later)
+            words_add(env, entry);
+    }
+}
+
+static void add_interactive_shell(struct buf *args, const char *setting)
+{
+    words_add(args, setting);
+    if (strcmp(setting, "sh") != 0)
+        return;
+    words_add(args, "-c");
+    words_add(args, "command -v bash >/dev/null && exec bash; exec sh");
+}
+
+static void start(struct ctl_request *request, const struct run_order *order, struct bytes rest)
+{
+    struct run *run = run_of(request->open);
+    struct bytes dir, args, own_env;
+    if (run->handle || order->dir_size == 0 || !take_strings(&rest, order->dir_size, &dir) ||
+        !take_strings(&rest, order->args_size, &args) ||
+        !take_strings(&rest, order->env_size, &own_env) || rest.size > 0) {
+        refuse_nonsense(request);
+        return;
+    }
+
+    autobuf struct buf shell = {0}, all = {0}, env = {0};
+    if (args.size == 0)
+        add_interactive_shell(&shell, workspace_settings(run->workspace)->shell);
+    struct bytes shared_env = workspace_env(run->workspace);
+    buf_append(&all, shared_env.data, shared_env.size);
+    buf_append(&all, own_env.data, own_env.size);
+    merge_variables(&env, buf_bytes(&all));
+
+    run->handle = transport_new_handle(workspace_transport(run->workspace));
+    run->is_terminal = order->flags & RUN_TERMINAL;
+    const struct request spawn = {
+        .op = OP_SPAWN,
+        .handle = run->handle,
+        .flags = run->is_terminal              ? SPAWN_TERMINAL
+                 : (order->flags & RUN_MERGED) ? SPAWN_MERGED
+                                               : 0,
+        .at.dir = dir.data,
+        .offset = order->rows,
+        .length = order->columns,
+        .args = args.size > 0 ? args : buf_bytes(&shell),
+        .env = buf_bytes(&env),
+    };
+    ctl_call(request, &spawn, CTL_WAKE, started);
+}
+
+static int steer(const struct run *run, const struct run_order *order)
+{
+    const struct request request = {
+        .op = OP_STEER,
+        .mode = order->verb == RUN_SIGNAL ? order->signal : 0,
+        .offset = order->rows,
+        .length = order->columns,
+    };
+    tell(run, request, NULL, NULL);
+    return 0;
+}
+
+static void write_run(struct ctl_request *request, struct bytes data)
+{
+    struct run *run = run_of(request->open);
+    struct run_order order = {0};
+    if (request->offset == RUN_ORDERS && data.size >= sizeof order)
+        memcpy(&order, data.data, sizeof order);
+
+    if (order.verb == RUN_START)
+        start(request, &order,
+              (struct bytes){(const char *)data.data + sizeof order, data.size - sizeof order});
+    else if (run->has_started && request->offset == RUN_STDIN)
+        ctl_end(request, send_input(run, data, 0));
+    else if (run->has_started && order.verb == RUN_END_INPUT)
+        ctl_end(request, send_input(run, (struct bytes){0}, SEND_END));
+    else if (run->has_started && (order.verb == RUN_SIGNAL || order.verb == RUN_RESIZE))
+        ctl_end(request, steer(run, &order));
+    else
+        refuse_nonsense(request);
+}
+
+const struct ctl_file ctl_run_file = {
+    .name = RUN_FILE,
+    .is_unlisted = true,
+    .reads_yield = true,
+    .read = read_run,
+    .write = write_run,
+    .state_size = sizeof(struct opening),
+    .opened = opened,
+    .released = released,
+};

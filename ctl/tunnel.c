@@ -1,0 +1,267 @@
+/* Each direction has one chunk on its way at most, and takes the next when that has arrived. */
+#include "ctl/tunnel.h"
+
+#include "provider/base/alloc.h"
+#include "provider/base/log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <utlist.h>
+
+enum {
+    CHUNK_SIZE = 128 * 1024,
+    TUNNELS_MAX = 1024, /* of one forward */
+    COMPLAINT_INTERVAL_MS = 5000,
+};
+
+struct tunnel {
+    uv_tcp_t socket;
+    struct route *route; /* NULL once it is closing */
+    struct workspace *workspace;
+    uint64_t handle;
+    struct call *dialling;
+    unsigned references; /* the socket's, and one for each call */
+    bool upload_ended, download_ended;
+
+    uv_write_t write;
+    uv_shutdown_t shutdown;
+    char *unwritten;
+    struct tunnel *prev, *next;
+};
+
+static uv_stream_t *stream_of(struct tunnel *tunnel)
+{
+    return (uv_stream_t *)&tunnel->socket;
+}
+
+static struct transport *transport_of(const struct tunnel *tunnel)
+{
+    return workspace_transport(tunnel->workspace);
+}
+
+/* A browser that reloads would fill the log. */
+PRINTF(2, 3) static void complain(struct route *route, const char *format, ...)
+{
+    if (clock_steady() < route->quiet_until)
+        return;
+    route->quiet_until = clock_steady() + COMPLAINT_INTERVAL_MS;
+    struct cause why;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(why.text, sizeof why.text, format, arguments);
+    va_end(arguments);
+    log_line(workspace_name(route->workspace), "%s", why.text);
+}
+
+/* Returns whether the tunnel is still open. */
+static bool unref(struct tunnel *tunnel)
+{
+    if (--tunnel->references > 0)
+        return tunnel->route != NULL;
+    workspace_unref(tunnel->workspace);
+    free(tunnel);
+    return false;
+}
+
+static void on_closed(uv_handle_t *socket)
+{
+    unref(CONTAINER_OF(socket, struct tunnel, socket));
+}
+
+/* Unless both directions have ended it is a reset, so that no cut reply passes for a whole one. */
+static void tunnel_close(struct tunnel *tunnel)
+{
+    struct route *route = TAKE(tunnel->route);
+    if (!route)
+        return;
+    DL_DELETE(route->tunnels, tunnel);
+    route->count--;
+
+    struct transport *transport = transport_of(tunnel);
+    if (tunnel->dialling)
+        transport_cancel(transport, tunnel->dialling);
+    const struct request hang_up = {.op = OP_HANG_UP, .handle = tunnel->handle};
+    if (tunnel->handle)
+        transport_call_quietly(transport, &hang_up, NULL, NULL);
+    transport_release(transport);
+
+    int fd;
+    if (!(tunnel->upload_ended && tunnel->download_ended) &&
+        uv_fileno((uv_handle_t *)&tunnel->socket, &fd) == 0)
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    uv_close((uv_handle_t *)&tunnel->socket, on_closed);
+}
+
+static void close_if_spent(struct tunnel *tunnel)
+{
+    if (tunnel->upload_ended && tunnel->download_ended)
+        tunnel_close(tunnel);
+}
+
+/* Quietly, since a conduit does not outlast the connection that it was made on. */
+static void ask(struct tunnel *tunnel, struct request request, reply_fn *done)
+{
+    request.handle = tunnel->handle;
+    tunnel->references++;
+    transport_call_quietly(transport_of(tunnel), &request, done, tunnel);
+}
+
+/* ---- From the container ---- */
+
+static void on_received(void *context, const struct reply *reply);
+
+static void download(struct tunnel *tunnel)
+{
+    ask(tunnel, (struct request){.op = OP_RECEIVE, .mode = OUTLET_DATA, .length = CHUNK_SIZE},
+        on_received);
+}
+
+static void on_written(uv_write_t *write, int status)
+{
+    struct tunnel *tunnel = CONTAINER_OF(write, struct tunnel, write);
+    free(TAKE(tunnel->unwritten));
+    if (status < 0)
+        tunnel_close(tunnel);
+    else if (tunnel->route)
+        download(tunnel);
+}
+
+static void on_shut_down(uv_shutdown_t *shutdown, int status)
+{
+    struct tunnel *tunnel = CONTAINER_OF(shutdown, struct tunnel, shutdown);
+    tunnel->download_ended = true;
+    if (status < 0)
+        tunnel_close(tunnel);
+    else
+        close_if_spent(tunnel);
+}
+
+static void on_received(void *context, const struct reply *reply)
+{
+    struct tunnel *tunnel = context;
+    if (!unref(tunnel))
+        return;
+    int error = reply->error;
+    if (!error && reply->data.size == 0) {
+        error = uv_shutdown(&tunnel->shutdown, stream_of(tunnel), on_shut_down);
+    } else if (!error) {
+        tunnel->unwritten = xmemdup(reply->data.data, reply->data.size);
+        const uv_buf_t chunk = uv_buf_init(tunnel->unwritten, (unsigned)reply->data.size);
+        error = uv_write(&tunnel->write, stream_of(tunnel), &chunk, 1, on_written);
+        if (error)
+            free(TAKE(tunnel->unwritten));
+    }
+    if (error)
+        tunnel_close(tunnel);
+}
+
+/* ---- To the container ---- */
+
+static void on_sent(void *context, const struct reply *reply);
+
+/* One buffer serves all, since a call copies its request at once. */
+static void lend_buffer(UNUSED uv_handle_t *socket, UNUSED size_t suggested, uv_buf_t *buffer)
+{
+    static char chunk[CHUNK_SIZE];
+    *buffer = uv_buf_init(chunk, sizeof chunk);
+}
+
+static void on_end_sent(void *context, UNUSED const struct reply *reply)
+{
+    struct tunnel *tunnel = context;
+    if (!unref(tunnel))
+        return;
+    tunnel->upload_ended = true;
+    close_if_spent(tunnel);
+}
+
+static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer)
+{
+    struct tunnel *tunnel = CONTAINER_OF(socket, struct tunnel, socket);
+    if (size == 0)
+        return;
+    uv_read_stop(socket);
+    if (size > 0)
+        ask(tunnel, (struct request){.op = OP_SEND, .data = {buffer->base, (size_t)size}}, on_sent);
+    else if (size == UV_EOF)
+        ask(tunnel, (struct request){.op = OP_SEND, .flags = SEND_END}, on_end_sent);
+    else
+        tunnel_close(tunnel);
+}
+
+static void upload(struct tunnel *tunnel)
+{
+    if (uv_read_start(stream_of(tunnel), lend_buffer, on_read) < 0)
+        tunnel_close(tunnel);
+}
+
+/* A server that takes no more may still have an answer on its way. */
+static void on_sent(void *context, const struct reply *reply)
+{
+    struct tunnel *tunnel = context;
+    if (reply->error)
+        on_end_sent(tunnel, reply);
+    else if (unref(tunnel))
+        upload(tunnel);
+}
+
+/* ---- Opening ---- */
+
+static void on_dialled(void *context, const struct reply *reply)
+{
+    struct tunnel *tunnel = context;
+    tunnel->dialling = NULL;
+    if (!unref(tunnel))
+        return;
+    struct route *route = tunnel->route;
+    if (reply->error == 0) {
+        route->quiet_until = 0;
+        download(tunnel);
+        upload(tunnel);
+        return;
+    }
+    if (reply->error == -ECONNREFUSED)
+        complain(route,
+                 "nothing listens on port %u inside; start a server there, on 127.0.0.1 or 0.0.0.0",
+                 route->port);
+    else
+        complain(route, "cannot connect to port %u inside: %s", route->port,
+                 strerror(-reply->error));
+    tunnel_close(tunnel);
+}
+
+void tunnel_accept(struct route *route, uv_stream_t *listener)
+{
+    struct tunnel *tunnel = NEW(struct tunnel);
+    tunnel->route = route;
+    tunnel->workspace = workspace_ref(route->workspace);
+    tunnel->references = 1;
+    DL_APPEND(route->tunnels, tunnel);
+    struct transport *transport = transport_of(tunnel);
+    transport_hold(transport);
+
+    uv_tcp_init(listener->loop, &tunnel->socket);
+    uv_tcp_nodelay(&tunnel->socket, true);
+    int error = uv_accept(listener, stream_of(tunnel));
+    if (++route->count > TUNNELS_MAX)
+        complain(route, "port %u has %d connections, so more are reset; close some", route->port,
+                 TUNNELS_MAX);
+    if (error || route->count > TUNNELS_MAX) {
+        tunnel_close(tunnel);
+        return;
+    }
+
+    tunnel->handle = transport_new_handle(transport);
+    tunnel->references++;
+    const struct request dial = {.op = OP_DIAL, .handle = tunnel->handle, .mode = route->port};
+    tunnel->dialling = transport_call(transport, &dial, on_dialled, tunnel);
+}
+
+void tunnels_close(struct route *route)
+{
+    while (route->tunnels)
+        tunnel_close(route->tunnels);
+}
