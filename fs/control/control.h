@@ -16,10 +16,10 @@ static inline bool is_control_node(fuse_ino_t id)
 extern const struct fuse_lowlevel_ops control_ops;
 
 void control_start(struct mount *mount);
+void control_forget(struct mount *mount, fuse_ino_t id, uint64_t count);
 
 /* Ends the forwarded ports, which would keep the loop from running out. */
 void control_stop_listening(struct mount *mount);
-void control_forget(struct mount *mount, fuse_ino_t id, uint64_t count);
 
 /* Closes every open file and frees every node, as the kernel no longer will. */
 void control_stop(struct mount *mount);

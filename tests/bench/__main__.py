@@ -8,7 +8,7 @@ from pathlib import Path
 from rig import DEBIAN, SBXFS, Engine, run
 from rig.janitor import Janitor
 
-from . import rows_files, rows_docker, rows_resources  # noqa: F401 (in the table's order)
+from . import rows_files, rows_docker, rows_sbxctl, rows_resources  # noqa: F401 (in this order)
 from .harness import ROWS, Bench
 from .report import print_heading, print_line
 

@@ -1,12 +1,15 @@
 """A real Docker or Podman in a network namespace of its own."""
 
 import contextlib
+import ctypes
 import itertools
 import json
 import os
 import signal
+import socket
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .paths import ROOT
@@ -127,6 +130,26 @@ class Engine:
     def free_port(self):
         """A TCP port that nothing in the engine's network has been given yet."""
         return next(self._ports)
+
+    def tcp_socket(self):
+        """A new socket in the engine's network, where its mounts listen."""
+
+        def make():
+            with open(self.dir / "net", "rb") as network:
+                assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
+            return socket.socket()
+
+        with ThreadPoolExecutor(1) as thread:  # which takes the change of namespace with it
+            return thread.submit(make).result()
+
+    def connect(self, port):
+        """A connection to a port of 127.0.0.1 in the engine's network."""
+        with contextlib.ExitStack() as stack:
+            connection = stack.enter_context(self.tcp_socket())
+            connection.settimeout(30)
+            connection.connect(("127.0.0.1", port))
+            stack.pop_all()
+        return connection
 
     @contextlib.contextmanager
     def serve(self, *command, port, **options):

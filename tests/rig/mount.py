@@ -150,6 +150,10 @@ class Mount:
         logs = [*self.dir.glob("stderr"), *self.dir.glob("sanitizer.*")]
         return "".join(log.read_text(errors="replace") for log in logs)
 
+    def memory(self):
+        """The daemon's resident memory, in bytes."""
+        return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * 4096
+
     def log(self):
         return (self / ".log").read_text(errors="replace")
 
@@ -206,6 +210,11 @@ class Workspace:
         """Writes `script` to exec, and returns `output`. Raises OSError if the write fails."""
         self.write("exec", script)
         return os.fsdecode((self / "output").read_bytes())
+
+    def forward(self, port):
+        """Forwards a port inside, and returns the host's."""
+        self.write("ports", str(port))
+        return int(dict(line.split() for line in self.read("ports").splitlines())[str(port)][10:])
 
     def info(self):
         return json.loads(self.read("info"))
