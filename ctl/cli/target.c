@@ -83,7 +83,8 @@ static int find_path(struct target *target, const char *given, struct cause *why
 {
     autofree char *path = realpath(given, NULL);
     if (!path)
-        return fail(why, -errno, "cannot find %s: %s", given, strerror(errno));
+        return fail(why, -errno, "cannot find %s: %s%s", given, strerror(errno),
+                    errno == EKEYEXPIRED || errno == EIO ? "; see sbxctl logs --messages" : "");
     CLEANUP(survey_clear) struct survey survey = survey_mounts(path);
     if (!survey.holder)
         return fail(why, -ENODEV, "%s is not in an sbxfs mount", given);

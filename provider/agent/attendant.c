@@ -48,6 +48,14 @@ static void close_plumbing(const struct plumbing *plumbing)
     }
 }
 
+/* A standard stream with no descriptor of its own shares the one before it. */
+static int stream_of(const struct plumbing *plumbing, int fd)
+{
+    while (fd > STDIN_FILENO && plumbing->stdio[fd][HELPERS] < 0)
+        fd--;
+    return plumbing->stdio[fd][HELPERS];
+}
+
 /* ---- In the program's process ---- */
 
 static _Noreturn void give_up(int code, const char *action, const char *subject, int error)
@@ -59,11 +67,8 @@ static _Noreturn void give_up(int code, const char *action, const char *subject,
 static _Noreturn void become(const struct request *spawn, const struct plumbing *plumbing)
 {
     setsid();
-    for (int fd = STDIN_FILENO, from = -1; fd <= STDERR_FILENO; fd++) {
-        /* A stream with no descriptor of its own shares the one before it. */
-        from = plumbing->stdio[fd][HELPERS] >= 0 ? plumbing->stdio[fd][HELPERS] : from;
-        dup2(from, fd);
-    }
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(stream_of(plumbing, fd), fd);
     if (spawn->flags & SPAWN_TERMINAL) {
         ioctl(STDIN_FILENO, TIOCSCTTY, 0);
         unsetenv("CI");
@@ -161,11 +166,11 @@ static _Noreturn void attend(const struct request *spawn, const struct plumbing 
     if (program.pid == 0)
         become(spawn, plumbing);
     if (program.pid < 0) {
-        int error = errno;
-        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-            dup2(plumbing->stdio[fd][HELPERS], STDERR_FILENO);
+        dprintf(stream_of(plumbing, STDERR_FILENO),
+                "sbxctl: cannot start a process: %s; the container may be at its pids limit\n",
+                strerror(errno));
         dprintf(program.control, "%d\n", EXIT_NOT_STARTED);
-        give_up(EXIT_FAILURE, "start a process within", "the workspace's pids limit", error);
+        _exit(EXIT_FAILURE);
     }
 
     for (size_t i = 0; i < COUNT_OF(plumbing->stdio); i++)

@@ -96,6 +96,9 @@ def test_nothing_listens_inside(box, engine):
 
 
 def test_a_server_on_the_ipv6_loopback_alone(box, engine):
+    # Older engines give a container no ::1.
+    network = ["nsenter", "--net", f"--target={box.inspect()['State']['Pid']}"]
+    run(*network, "sysctl", "net.ipv6.conf.lo.disable_ipv6=0")
     with tcp_server(box, 3000, host="::1"), engine.connect(box.forward(3000)) as connection:
         assert echoes(connection)
 
@@ -170,22 +173,18 @@ def test_a_connection_wakes_it_and_keeps_it_busy(mount, engine):
         engine.connect(port)
 
 
-def test_a_remote_engine_and_the_end_of_the_mount(mount, engine):
-    relay = engine.free_port()
-    listen = f"TCP-LISTEN:{relay},bind=127.0.0.1,fork,reuseaddr"
-    with engine.serve("socat", listen, f"UNIX:{engine.socket}", port=relay):
-        sbx = mount("network=none", f"engine=tcp://127.0.0.1:{relay}")
-        demo = sbx.mkdir()
-        with tcp_server(demo, 3000, "1 while print $peer 7 x 65536"):
-            port = demo.forward(3000)
-            with engine.connect(port) as connection:
-                assert connection.recv(3) == b"777"
-                sbx.remount()
-                with raises_errno(errno.ECONNRESET):
-                    read_to_end(connection)
-            assert demo.read("ports") == ""
-            demo.write("ports", f"{port}:3000")
-        sbx.stop()
+def test_a_remote_engine_and_the_end_of_the_mount(relay, mount, engine):
+    sbx = mount("network=none", f"engine=tcp://127.0.0.1:{relay(engine.socket)}")
+    demo = sbx.mkdir()
+    with tcp_server(demo, 3000, "1 while print $peer 7 x 65536"):
+        port = demo.forward(3000)
+        with engine.connect(port) as connection:
+            assert connection.recv(3) == b"777"
+            sbx.remount()
+            with raises_errno(errno.ECONNRESET):
+                read_to_end(connection)
+        assert demo.read("ports") == ""
+        demo.write("ports", f"{port}:3000")
 
 
 def test_the_shell_transport_refuses(shared):

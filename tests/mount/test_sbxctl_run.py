@@ -148,7 +148,8 @@ def test_the_run_file_is_harmless(ws):
 
 
 def test_failures_name_their_cause(mount):
-    demo = mount(image=BUSYBOX).mkdir()
+    sbx = mount("pull=never", image=BUSYBOX)
+    demo = sbx.mkdir()
     with started(demo, "echo; sleep 30") as process:
         demo.write("status", "stop")
         assert process.wait(10) in (125, 137, 143)
@@ -158,6 +159,12 @@ def test_failures_name_their_cause(mount):
     result = sbxrun(demo, "true", check=False)
     assert result.returncode == 125
     assert re.fullmatch(r"sbxctl: demo: .*expired.*expires.*\n", result.stderr)
+
+    sbx.remount("pull=never", "image=localhost/absent")
+    with contextlib.suppress(OSError):
+        sbx.mkdir("broken")
+    result = sbxrun(sbx.workspace("broken"), "true", check=False)
+    assert result.returncode == 125 and "localhost/absent" in result.stderr
 
 
 def test_git_credentials_are_lent_and_not_stored(sbx, git_server, tmp_path):

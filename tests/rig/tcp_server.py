@@ -13,7 +13,7 @@ $SIG{CHLD} = 'IGNORE';
 syswrite STDOUT, "ready\n";
 while (1) {
     our $peer = $server->accept or next;
-    next if fork;
+    close($peer), next if fork;
     eval $handler;
     exit;
 }
