@@ -1,5 +1,6 @@
 /* The command line, and becoming a daemon. */
 #include "fs/mountpoint.h"
+#include "fs/service.h"
 #include "fs/session.h"
 #include "provider/base/log.h"
 
@@ -17,8 +18,9 @@ enum {
 
 struct command {
     struct settings settings;
+    struct mount_options options;
     const char *mountpoint;
-    bool foreground, debug;
+    bool foreground;
     bool answered; /* --help or --version */
 };
 
@@ -31,7 +33,7 @@ static void print_help(void)
          "\n"
          "  -f             stay in the foreground, and log to standard error\n"
          "  -d             the same, and trace every request\n"
-         "  -o SETTING     NAME=VALUE or NAME, from the lists below\n"
+         "  -o SETTING     NAME=VALUE or NAME, from the lists below, or an option of fstab\n"
          "  -h, --help     show this\n"
          "  -V, --version  show the version\n");
     settings_print_help(stdout);
@@ -41,14 +43,14 @@ static int take_option(struct command *command, int option, const char *word, st
 {
     switch (option) {
     case 'd':
-        command->debug = true;
+        command->options.debug = true;
         command->foreground = true;
         return 0;
     case 'f':
         command->foreground = true;
         return 0;
     case 'o':
-        return settings_apply_options(&command->settings, optarg, why);
+        return options_apply(&command->options, &command->settings, optarg, why);
     case 'h':
         print_help();
         command->answered = true;
@@ -79,6 +81,9 @@ static int parse_command(int argc, char **argv, struct command *command, struct 
         if (error < 0 || command->answered)
             return error;
     }
+    /* mount.fuse3 puts a source before the mount point. */
+    if (argc - optind == 2 && options_set_source(&command->options, argv[optind++], why) < 0)
+        return -EINVAL;
     if (argc - optind != 1)
         return fail(why, -EINVAL, "give one mount point; see sbxfs --help");
     command->mountpoint = argv[optind];
@@ -134,6 +139,7 @@ static int run(const struct command *command, struct cause *why)
     int error = command->foreground ? 0 : fork_daemon(&ready, why);
     if (error < 0)
         return error;
+    autoclose int manager = command->foreground ? service_connect() : -1;
     signal(SIGPIPE, SIG_IGN);
     allow_all_descriptors();
 
@@ -143,17 +149,19 @@ static int run(const struct command *command, struct cause *why)
     if (error == 0)
         error = mountpoint_prepare(command->mountpoint, &path, why);
     if (error == 0)
-        error = session_mount(session, path, command->debug, why);
+        error = session_mount(session, path, &command->options, why);
     if (error == 0 && ready >= 0)
         error = leave_terminal(ready, why);
-    if (error == 0)
-        session_serve(session);
-    return error;
+    if (error < 0)
+        return error;
+    service_announce_ready(manager);
+    session_serve(session);
+    return 0;
 }
 
 int main(int argc, char **argv)
 {
-    struct command command = {0};
+    struct command command = {.options.source = "sbxfs"};
     struct cause why;
     settings_init(&command.settings);
 

@@ -7,6 +7,8 @@ sbxfs = executable(
   'main.c',
   'mountpoint.c',
   'notifier.c',
+  'options.c',
+  'service.c',
   'session.c',
   control_sources,
   files_sources,

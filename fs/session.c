@@ -110,16 +110,15 @@ static void listen_to_kernel(struct session *session)
     }
 }
 
-int session_mount(struct session *session, const char *path, bool debug, struct cause *why)
+int session_mount(struct session *session, const char *path, const struct mount_options *options,
+                  struct cause *why)
 {
     struct mount *mount = &session->mount;
     mount->path = session->path = xstrdup(path);
 
-    autofree char *options = xasprintf("-ofsname=sbxfs,subtype=sbxfs,nosuid,nodev,noatime%s%s%s",
-                                       mount->settings->allow_other ? ",allow_other" : "",
-                                       mount->settings->ro ? ",ro" : "", debug ? ",debug" : "");
+    autofree char *argument = options_for_libfuse(options, mount->settings);
     char program[] = "sbxfs";
-    struct fuse_args arguments = FUSE_ARGS_INIT(2, ((char *[]){program, options}));
+    struct fuse_args arguments = FUSE_ARGS_INIT(2, ((char *[]){program, argument}));
 
     fail(why, -EIO, "fusermount3 refused");
     mount_failure = why;

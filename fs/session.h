@@ -1,14 +1,15 @@
 /* One mount, from reaching the engine to unmounting. */
 #pragma once
 
-#include "provider/workspace/settings.h"
+#include "fs/options.h"
 
 struct session;
 
 /* Reaches the engine. Call it before there are threads. `settings` must outlive the session. */
 int session_open(const struct settings *settings, struct session **session, struct cause *why);
 
-int session_mount(struct session *session, const char *path, bool debug, struct cause *why);
+int session_mount(struct session *session, const char *path, const struct mount_options *options,
+                  struct cause *why);
 
 /* Returns once the mount has been ended, from outside or by a signal. */
 void session_serve(struct session *session);
