@@ -41,6 +41,7 @@ subdir('provider/workspace')
 subdir('ctl')
 subdir('ctl/cli')
 subdir('fs')
+subdir('data')
 
 if get_option('tests')
   subdir('tests/unit')

@@ -71,11 +71,15 @@ class Mount:
     def __truediv__(self, name):
         return self.path / name
 
-    def command(self, *flags):
-        """The command line that mounts it, to be run with `env`."""
+    def settings(self):
+        """The argument of each -o."""
         options = [f"deployment={self.deployment}"]
         options += [f"image={self.image}"] if self.image else []
-        words = [word for option in options + self.options for word in ("-o", option)]
+        return options + self.options
+
+    def command(self, *flags):
+        """The command line that mounts it, to be run with `env`."""
+        words = [word for option in self.settings() for word in ("-o", option)]
         program = [*self.engine.enter, *self.as_user, str(self.program)]
         return [*program, *flags, *words, str(self.path)]
 
