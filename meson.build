@@ -35,6 +35,7 @@ yaml = dependency('yaml-0.1')
 # From the bottom layer up: each may use only those before it.
 subdir('provider/base')
 subdir('provider/agent')
+subdir('provider/fence')
 subdir('provider/engine')
 subdir('provider/transport')
 subdir('provider/workspace')

@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#define LABEL_COMPONENT "app.kubernetes.io/component"
+
 static void add_if_set(cJSON *object, const char *key, const char *text)
 {
     if (text)
@@ -17,6 +19,13 @@ cJSON *deployment_labels(const char *deployment)
     add_if_set(labels, LABEL_COMPONENT, "sandbox");
     add_if_set(labels, LABEL_FORMAT, FORMAT);
     add_if_set(labels, LABEL_DEPLOYMENT, deployment);
+    return labels;
+}
+
+cJSON *helper_labels(const char *deployment)
+{
+    cJSON *labels = deployment_labels(deployment);
+    cJSON_ReplaceItemInObjectCaseSensitive(labels, LABEL_COMPONENT, cJSON_CreateString("fence"));
     return labels;
 }
 

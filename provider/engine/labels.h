@@ -25,6 +25,7 @@
 
 /* The caller owns the result. */
 cJSON *deployment_labels(const char *deployment);
+cJSON *helper_labels(const char *deployment);
 cJSON *container_labels(const char *deployment, const struct blueprint *blueprint);
 cJSON *volume_labels(const char *deployment, const struct record *record);
 char *blueprint_text(const struct blueprint *blueprint); /* what has no label of its own */

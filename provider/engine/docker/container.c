@@ -9,6 +9,22 @@ enum {
     STOP_GRACE_SECONDS = 1,
 };
 
+/* Copying a large image's layers can take minutes on a slow storage driver. */
+#define CREATE_TIME_LIMIT (5 * MINUTE)
+
+int container_create(const struct docker *docker, const char *name, const cJSON *body,
+                     cJSON **reply, struct cause *why)
+{
+    autofree char *path = xasprintf("/containers/create?name=%s", name);
+    const struct http_request request = {"POST", path, body, .time_limit = CREATE_TIME_LIMIT};
+    int error = http_send(docker->http, &request, reply, why);
+
+    /* Podman says it with a 500. */
+    if (error == -EBUSY || (error < 0 && strstr(why->text, "is already in use")))
+        return -EEXIST;
+    return error;
+}
+
 enum container_state container_state_of(const char *word)
 {
     if (strcmp(word, "running") == 0)
@@ -34,17 +50,21 @@ static int act(const struct docker *docker, const char *container, const char *a
     return http_call(docker->http, "POST", NULL, NULL, why, "/containers/%s/%s", container, action);
 }
 
+int container_look(const struct docker *docker, const char *container, enum container_state *state,
+                   struct cause *why)
+{
+    autojson cJSON *details = NULL;
+    int error = container_inspect(docker, container, &details, why);
+    *state = error == 0 ? container_state_of(json_text(json_get(details, "State"), "Status"))
+                        : CONTAINER_ABSENT;
+    return error == -ENOENT ? 0 : error;
+}
+
 bool state_behind(const struct docker *docker, const char *container, int error,
                   enum container_state *state)
 {
-    if (!http_was_refused(error))
-        return false;
-    autojson cJSON *details = NULL;
     struct cause ignored;
-    error = container_inspect(docker, container, &details, &ignored);
-    *state = error == 0 ? container_state_of(json_text(json_get(details, "State"), "Status"))
-                        : CONTAINER_ABSENT;
-    return error == 0 || error == -ENOENT;
+    return http_was_refused(error) && container_look(docker, container, state, &ignored) == 0;
 }
 
 /* If `error` says that someone is removing it, waits for that and returns -ENOENT. */
@@ -57,21 +77,19 @@ static int await_removal(const struct docker *docker, const char *container, int
     return error < 0 ? error : -ENOENT;
 }
 
-int docker_start(struct engine *engine, const struct record *record,
-                 UNUSED struct oversight *oversight, struct cause *why)
+int container_start(const struct docker *docker, const char *container, struct cause *why)
 {
-    const struct docker *docker = docker_of(engine);
-    int error = act(docker, record->container, "start", why);
-    error = await_removal(docker, record->container, error, why);
+    int error = act(docker, container, "start", why);
+    error = await_removal(docker, container, error, why);
 
     enum container_state state;
-    if (state_behind(docker, record->container, error, &state)) {
+    if (state_behind(docker, container, error, &state)) {
         if (state == CONTAINER_ABSENT)
             return fail(why, -ESRCH, "the container has been removed");
         if (state == CONTAINER_RUNNING)
             return 0;
         if (state == CONTAINER_PAUSED)
-            error = act(docker, record->container, "unpause", why);
+            error = act(docker, container, "unpause", why);
     }
     if (error < 0)
         return fail(why, error == -ENOENT ? -EINVAL : error, "cannot start the container: %s",
@@ -79,18 +97,17 @@ int docker_start(struct engine *engine, const struct record *record,
     return 0;
 }
 
-int docker_stop(struct engine *engine, const struct record *record, struct cause *why)
+int container_stop(const struct docker *docker, const char *container, struct cause *why)
 {
-    const struct docker *docker = docker_of(engine);
     autofree char *stop = xasprintf("stop?t=%d", STOP_GRACE_SECONDS);
-    int error = act(docker, record->container, stop, why);
+    int error = act(docker, container, stop, why);
 
     enum container_state state;
-    if (state_behind(docker, record->container, error, &state)) {
+    if (state_behind(docker, container, error, &state)) {
         if (state == CONTAINER_ABSENT || state == CONTAINER_STOPPED)
             return 0;
-        if (state == CONTAINER_PAUSED && act(docker, record->container, "unpause", why) == 0)
-            error = act(docker, record->container, stop, why);
+        if (state == CONTAINER_PAUSED && act(docker, container, "unpause", why) == 0)
+            error = act(docker, container, stop, why);
     }
     return error < 0 ? fail(why, error, "cannot stop the container: %s", why->text) : 0;
 }

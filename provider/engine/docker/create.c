@@ -1,7 +1,9 @@
 /* Making a workspace's container, for the first time or after it was pruned. */
 #include "provider/base/alloc.h"
 #include "provider/base/layout.h"
+#include "provider/engine/docker/archive.h"
 #include "provider/engine/docker/container.h"
+#include "provider/engine/docker/fence.h"
 #include "provider/engine/docker/lock.h"
 #include "provider/engine/docker/survey.h"
 #include "provider/engine/docker/volume.h"
@@ -11,16 +13,11 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
-#include <tar.h>
 
 enum {
     RACE_ATTEMPTS = 20,
     RACE_PAUSE = 250,
-    TAR_BLOCK = 512,
 };
-
-/* Copying a large image's layers can take minutes on a slow storage driver. */
-#define CREATE_TIME_LIMIT (5 * MINUTE)
 
 static const char *const mount_points[] = {
     [VOLUME_CACHE] = CACHE_DIR,
@@ -121,44 +118,12 @@ static cJSON *describe_container(const struct plan *plan)
     cJSON_AddTrueToObject(host, "Init");
     describe_confinement(blueprint, host);
     describe_mounts(plan, host);
+    if (is_fenced(blueprint))
+        fence_enclose(plan->docker, blueprint->id, body);
     return body;
 }
 
 /* ---- Opening volumes to a user who is not root ---- */
-
-/* Fills a zeroed block with the ustar header of the directory that the archive is unpacked in. */
-static void write_directory_header(char block[static TAR_BLOCK], unsigned mode, uint32_t uid,
-                                   uint32_t gid)
-{
-    enum {
-        MODE = 100,
-        UID = 108,
-        GID = 116,
-        TIME = 136,
-        SUM = 148,
-        TYPE = 156,
-        MAGIC = 257
-    };
-
-    block[0] = '/'; /* Docker would skip "." */
-    snprintf(block + MODE, 8, "%07o", mode);
-    snprintf(block + TIME, 12, "%011llo", (unsigned long long)time(NULL) & 077777777777);
-    block[TYPE] = DIRTYPE;
-    memcpy(block + MAGIC, TMAGIC "\0" TVERSION, TMAGLEN + TVERSLEN);
-
-    /* In base 256, since seven octal digits are too few for an id. */
-    block[UID] = block[GID] = (char)0x80;
-    for (int byte = 0; byte < 4; byte++) {
-        block[UID + 7 - byte] = (char)(uid >> (8 * byte));
-        block[GID + 7 - byte] = (char)(gid >> (8 * byte));
-    }
-
-    unsigned sum = 0;
-    memset(block + SUM, ' ', 8);
-    for (size_t i = 0; i < TAR_BLOCK; i++)
-        sum += (unsigned char)block[i];
-    snprintf(block + SUM, 7, "%06o", sum & 0777777);
-}
 
 /*
  * A new volume is root's, and nothing inside may change that. The engine itself can, by unpacking
@@ -168,15 +133,14 @@ static int open_volume(const struct plan *plan, const char *container, enum volu
                        struct cause *why)
 {
     const struct blueprint *blueprint = &plan->record->blueprint;
-    char archive[3 * TAR_BLOCK] = "";
-    if (is_shared(plan, volume))
-        write_directory_header(archive, 01777, 0, 0);
-    else
-        write_directory_header(archive, 0755, blueprint->uid, blueprint->gid);
+    const struct archive_entry shared = {"/", .mode = 01777}; /* Docker would skip "." */
+    const struct archive_entry own = {"/", 0755, .uid = blueprint->uid, .gid = blueprint->gid};
+    autobuf struct buf archive = {0};
+    archive_write(&archive, is_shared(plan, volume) ? &shared : &own);
 
     autofree char *path =
         xasprintf("/containers/%s/archive?path=%s", container, mount_points[volume]);
-    const struct http_request request = {"PUT", path, .tar = {archive, sizeof archive}};
+    const struct http_request request = {"PUT", path, .tar = buf_bytes(&archive)};
     int error = http_send(plan->docker->http, &request, NULL, why);
     if (error < 0)
         return fail(why, error, "cannot give %s to the workspace's user: %s", mount_points[volume],
@@ -213,19 +177,14 @@ static int create_container(const struct plan *plan, cJSON **reply, struct cause
     const struct record *record = plan->record;
     struct name name =
         container_name(&plan->docker->realm, record->blueprint.id, &record->standing);
-    autofree char *path = xasprintf("/containers/create?name=%s", name.text);
     autojson cJSON *body = describe_container(plan);
-    const struct http_request request = {"POST", path, body, .time_limit = CREATE_TIME_LIMIT};
-    int error = http_send(plan->docker->http, &request, reply, why);
+    int error = container_create(plan->docker, name.text, body, reply, why);
     if (error == 0 && !*json_text(*reply, "Id"))
         error = fail(why, -EPROTO, "the engine gave no id");
     if (error == 0)
         return 0;
-
-    /* Podman says it with a 500. */
-    if (error == -EBUSY || strstr(why->text, "is already in use"))
-        error = -EAGAIN;
-    return fail(why, error, "cannot create the container: %s", why->text);
+    return fail(why, error == -EEXIST ? -EAGAIN : error, "cannot create the container: %s",
+                why->text);
 }
 
 static int try_create(const struct docker *docker, struct record *record,
@@ -250,6 +209,8 @@ static int try_create(const struct docker *docker, struct record *record,
     const struct plan plan = {docker, record, found, command};
     autojson cJSON *reply = NULL;
     error = create_volumes(&plan, why);
+    if (error == 0 && is_fenced(&record->blueprint))
+        error = fence_create(docker, record->blueprint.id, why);
     if (error == 0)
         error = create_container(&plan, &reply, why);
     if (error < 0)

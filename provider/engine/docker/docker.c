@@ -2,14 +2,33 @@
 
 #include "provider/base/alloc.h"
 #include "provider/engine/docker/config.h"
+#include "provider/engine/docker/container.h"
+#include "provider/engine/docker/fence.h"
+#include "provider/engine/docker/orders.h"
 
 #include <errno.h>
+
+static int docker_start(struct engine *engine, const struct record *record,
+                        UNUSED struct oversight *oversight, struct cause *why)
+{
+    if (is_fenced(&record->blueprint))
+        return fence_start(docker_of(engine), record, why);
+    return container_start(docker_of(engine), record->container, why);
+}
+
+static int docker_stop(struct engine *engine, const struct record *record, struct cause *why)
+{
+    if (is_fenced(&record->blueprint))
+        return fence_stop(docker_of(engine), record, why);
+    return container_stop(docker_of(engine), record->container, why);
+}
 
 static void docker_destroy(struct engine *engine)
 {
     struct docker *docker = CONTAINER_OF(engine, struct docker, engine);
     http_free(docker->http);
     daemon_free(docker->daemon);
+    orders_free(docker->orders);
     free(docker->deployment);
     free(docker->config);
     free(docker);
@@ -52,6 +71,7 @@ int docker_open(const struct engine_options *options, struct engine **engine, st
         .deployment = xstrdup(options->deployment),
         .realm = realm,
         .config = config_directory(),
+        .orders = orders_new(options->allow_net),
     };
     error = daemon_greet(daemon, docker->http, why);
     if (error < 0)

@@ -4,7 +4,7 @@
 #include "provider/engine/docker/daemon.h"
 #include "provider/engine/docker/names.h"
 
-/* Nothing in it changes once it is open. */
+/* Nothing in it changes once it is open, but what `orders` guards itself. */
 struct docker {
     struct engine engine;
     struct daemon *daemon;
@@ -12,6 +12,7 @@ struct docker {
     char *deployment;
     struct realm realm;
     char *config; /* the docker CLI's directory */
+    struct orders *orders;
 };
 
 static inline const struct docker *docker_of(struct engine *engine)
@@ -33,14 +34,13 @@ int docker_remove(struct engine *engine, const struct record *record, struct cau
 int docker_create(struct engine *engine, struct record *record, const char *const *command,
                   struct cause *why);
 
-/* container.c */
-int docker_start(struct engine *engine, const struct record *record, struct oversight *oversight,
-                 struct cause *why);
-int docker_stop(struct engine *engine, const struct record *record, struct cause *why);
-
 /* exec.c */
 int docker_exec(struct engine *engine, const struct record *record, const char *const *argv,
                 struct stream **stream, struct cause *why);
+
+/* The streams of a container's own command, even before it starts. Ask for no status or pidfd. */
+int docker_attach(const struct docker *docker, const char *container, struct stream **stream,
+                  struct cause *why);
 
 /* events.c */
 int docker_watch(struct engine *engine, engine_event_fn *report, void *context,

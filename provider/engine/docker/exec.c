@@ -152,25 +152,54 @@ static const struct stream_ops exec_ops = {
 
 /* ---- Starting ---- */
 
-static int start(struct exec *exec, struct cause *why)
+static int take_over(struct exec *exec, const char *path, const char *body, struct cause *why)
 {
-    static const char body[] = "{\"Detach\":false,\"Tty\":false}";
     const struct endpoint *endpoint = &exec->docker->daemon->endpoint;
     autobuf struct buf request = {0};
     buf_printf(&request,
-               "POST %s/exec/%s/start HTTP/1.1\r\n"
+               "POST %s%s HTTP/1.1\r\n"
                "Host: %s\r\n"
                "Connection: Upgrade\r\n"
                "Upgrade: tcp\r\n"
                "Content-Type: application/json\r\n"
                "Content-Length: %zu\r\n\r\n%s",
-               exec->docker->daemon->prefix, exec->id,
+               exec->docker->daemon->prefix, path,
                endpoint->kind == ENDPOINT_TCP ? endpoint->host : "docker", strlen(body), body);
 
     struct verdict verdict;
     int error = link_upgrade(exec->link, buf_bytes(&request), &exec->frames.input, &verdict, why);
     exec->stream.fd = exec->link->fd;
     return error;
+}
+
+/* `id` is that of an exec, which this takes over, or NULL for the container's own command. */
+static int open_stream(const struct docker *docker, const char *container, char *id,
+                       struct stream **stream, struct cause *why)
+{
+    struct exec *exec = NEW(struct exec);
+    *exec = (struct exec){
+        .stream = {&exec_ops, -1},
+        .docker = docker,
+        .id = id,
+        .container = xstrdup(container),
+        .link = link_new(&docker->daemon->server),
+    };
+    autofree char *path =
+        id ? xasprintf("/exec/%s/start", id)
+           : xasprintf("/containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1", container);
+    int error = take_over(exec, path, id ? "{\"Detach\":false,\"Tty\":false}" : "", why);
+    if (error < 0)
+        exec_destroy(&exec->stream);
+    else
+        *stream = &exec->stream;
+    return error;
+}
+
+int docker_attach(const struct docker *docker, const char *container, struct stream **stream,
+                  struct cause *why)
+{
+    int error = open_stream(docker, container, NULL, stream, why);
+    return error < 0 ? fail(why, error, "cannot attach to %s: %s", container, why->text) : 0;
 }
 
 static int open_exec(const struct docker *docker, const char *container, const char *const *argv,
@@ -188,21 +217,7 @@ static int open_exec(const struct docker *docker, const char *container, const c
         http_call(docker->http, "POST", body, &reply, why, "/containers/%s/exec", container);
     if (error < 0)
         return error;
-
-    struct exec *exec = NEW(struct exec);
-    *exec = (struct exec){
-        .stream = {&exec_ops, -1},
-        .docker = docker,
-        .id = http_escape(json_text(reply, "Id")),
-        .container = xstrdup(container),
-        .link = link_new(&docker->daemon->server),
-    };
-    error = start(exec, why);
-    if (error < 0)
-        exec_destroy(&exec->stream);
-    else
-        *stream = &exec->stream;
-    return error;
+    return open_stream(docker, container, http_escape(json_text(reply, "Id")), stream, why);
 }
 
 int docker_exec(struct engine *engine, const struct record *record, const char *const *argv,

@@ -44,6 +44,14 @@ struct name volume_name(const struct realm *realm, const char *id, enum volume v
     return name;
 }
 
+struct name helper_name(const struct realm *realm, const char *id, enum helper helper)
+{
+    struct name name;
+    snprintf(name.text, sizeof name.text, "sbxfs-%s.%s.%s", realm->text, id,
+             helper == HELPER_FENCE ? "fence" : "scout");
+    return name;
+}
+
 struct name container_name(const struct realm *realm, const char *id,
                            const struct standing *standing)
 {

@@ -22,11 +22,18 @@ enum volume {
     VOLUME_LOCK,
 };
 
+/* The containers that serve a fenced workspace, also named by its id. */
+enum helper {
+    HELPER_FENCE,
+    HELPER_SCOUT,
+};
+
 /* False if the deployment is empty or too long. */
 bool realm_of(const char *deployment, struct realm *realm);
 
 struct name claim_name(const struct realm *realm, const char *workspace_name);
 struct name volume_name(const struct realm *realm, const char *id, enum volume volume);
+struct name helper_name(const struct realm *realm, const char *id, enum helper helper);
 struct name container_name(const struct realm *realm, const char *id,
                            const struct standing *standing);
 

@@ -4,6 +4,7 @@
  */
 #include "provider/base/alloc.h"
 #include "provider/engine/docker/container.h"
+#include "provider/engine/docker/fence.h"
 #include "provider/engine/docker/lock.h"
 #include "provider/engine/docker/survey.h"
 #include "provider/engine/docker/volume.h"
@@ -205,6 +206,8 @@ static int try_remove(const struct docker *docker, const char *id, struct cause 
         if (error == 0)
             error = container_remove(docker, container->valuestring, why);
     }
+    if (error == 0 && is_fenced(&holding->record.blueprint))
+        error = fence_remove(docker, id, why);
 
     /* Without its mark, what a crash leaves is half-made, and the collector finishes the job. */
     const enum volume order[] = {VOLUME_READY, VOLUME_LOCK, VOLUME_CACHE, VOLUME_HOME,

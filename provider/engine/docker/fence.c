@@ -1,0 +1,121 @@
+#include "provider/engine/docker/fence.h"
+
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/container.h"
+#include "provider/engine/docker/helper.h"
+#include "provider/engine/docker/lock.h"
+#include "provider/engine/docker/orders.h"
+#include "provider/fence/protocol.h"
+
+#include <errno.h>
+
+/* To the caller, a refusal's errno would be about the workspace's own container. */
+static int explain(int error, struct cause *why)
+{
+    return fail(why, http_was_refused(error) || error == -ESRCH ? -EIO : error,
+                "cannot raise the network fence: %.380s; to do without one, make the workspace on "
+                "a mount with -o network=bridge",
+                why->text);
+}
+
+int fence_create(const struct docker *docker, const char *id, struct cause *why)
+{
+    int error = helper_create(docker, id, HELPER_FENCE, why);
+    return error < 0 ? explain(error, why) : 0;
+}
+
+void fence_enclose(const struct docker *docker, const char *id, cJSON *request)
+{
+    autofree char *mode =
+        xasprintf("container:%s", helper_name(&docker->realm, id, HELPER_FENCE).text);
+    cJSON *host = cJSON_GetObjectItemCaseSensitive(request, "HostConfig");
+    cJSON_ReplaceItemInObjectCaseSensitive(host, "NetworkMode", cJSON_CreateString(mode));
+
+    /* The command holds the tether, so that the fence ends with it even if no mount is there. */
+    autojson cJSON *entry = cJSON_DetachItemFromObjectCaseSensitive(request, "Entrypoint");
+    const char *holder = "exec \"$@\" 9<" FENCE_TETHER;
+    json_add_strings(request, "Entrypoint",
+                     STRINGS("sh", "-c", holder, "sbxfs", cJSON_GetStringValue(entry->child)));
+}
+
+/* A fence takes orders once, and must read its resolvers before the workspace can change them. */
+static int raise_afresh(const struct docker *docker, const char *id, const char *fence,
+                        struct cause *why)
+{
+    autobuf struct buf orders = {0};
+    int error = orders_write(docker, id, &orders, why);
+    if (error == 0)
+        error = container_stop(docker, fence, why);
+
+    struct briefing briefing = {buf_bytes(&orders), strlen(FENCE_RAISED), FENCE_RAISED, {0}};
+    if (error == 0)
+        error = helper_run(docker, fence, &briefing, why);
+    buf_free(&briefing.out);
+    return error < 0 ? explain(error, why) : 0;
+}
+
+/* A container is tied to its fence's id, so it cannot outlast it. The caller makes both again. */
+static int check_fence_exists(const struct docker *docker, const struct record *record,
+                              const char *fence, struct cause *why)
+{
+    enum container_state state;
+    int error = container_look(docker, fence, &state, why);
+    if (error < 0 || state != CONTAINER_ABSENT)
+        return error;
+    error = container_remove(docker, record->container, why);
+    return error < 0 ? error : fail(why, -ESRCH, "the container's fence has been removed");
+}
+
+int fence_start(const struct docker *docker, const struct record *record, struct cause *why)
+{
+    /* Another mount must not take the fence down between its start and the container's. */
+    autounlock struct lock lock = {0};
+    enum container_state state;
+    int error = lock_take(docker, record, &lock, why);
+    if (error == 0)
+        error = container_look(docker, record->container, &state, why);
+    if (error < 0)
+        return error;
+    if (state != CONTAINER_STOPPED)
+        return container_start(docker, record->container, why);
+
+    const char *id = record->blueprint.id;
+    struct name fence = helper_name(&docker->realm, id, HELPER_FENCE);
+    error = check_fence_exists(docker, record, fence.text, why);
+    if (error == 0)
+        error = raise_afresh(docker, id, fence.text, why);
+    if (error == 0)
+        error = container_start(docker, record->container, why);
+
+    /* After an unanswered request the container may yet start, so the fence is left to end. */
+    struct cause ignored;
+    if (http_was_refused(error) || error == -EIO)
+        container_stop(docker, fence.text, &ignored);
+    return error;
+}
+
+int fence_stop(const struct docker *docker, const struct record *record, struct cause *why)
+{
+    int error = container_stop(docker, record->container, why);
+    if (error < 0)
+        return error;
+
+    /* Unless another mount has started it again. If this fails, the fence ends by itself. */
+    struct name fence = helper_name(&docker->realm, record->blueprint.id, HELPER_FENCE);
+    autounlock struct lock lock = {0};
+    enum container_state state;
+    struct cause ignored;
+    if (lock_take(docker, record, &lock, &ignored) == 0 &&
+        container_look(docker, record->container, &state, &ignored) == 0 &&
+        state == CONTAINER_STOPPED)
+        container_stop(docker, fence.text, &ignored);
+    return 0;
+}
+
+int fence_remove(const struct docker *docker, const char *id, struct cause *why)
+{
+    int error = container_remove(docker, helper_name(&docker->realm, id, HELPER_FENCE).text, why);
+    if (error == 0)
+        error = container_remove(docker, helper_name(&docker->realm, id, HELPER_SCOUT).text, why);
+    return error;
+}

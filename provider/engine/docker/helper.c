@@ -1,0 +1,136 @@
+#include "provider/engine/docker/helper.h"
+
+#include "provider/base/alloc.h"
+#include "provider/engine/docker/archive.h"
+#include "provider/engine/docker/container.h"
+#include "provider/engine/labels.h"
+#include "provider/fence/fence_path.h"
+#include "provider/fence/protocol.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+__asm__(".pushsection .rodata\n"
+        "fence_start: .incbin \"" FENCE_PATH "\"\n"
+        "fence_end:\n"
+        ".popsection");
+__attribute__((visibility("hidden"))) extern const char fence_start[], fence_end[];
+
+#define PROGRAM "sbxfs-fence"
+#define IMAGE "localhost/" PROGRAM ":" FENCE_DIGEST
+
+enum {
+    OUTPUT_MAX_SIZE = 1024 * 1024,
+};
+
+/* ---- The image ---- */
+
+static int heard(UNUSED struct listener *listener, const cJSON *message, struct cause *why)
+{
+    const char *error = json_string(message, "error");
+    return error ? fail(why, -EREMOTEIO, "%s", error) : 0;
+}
+
+static int import_image(const struct docker *docker, struct cause *why)
+{
+    const struct bytes program = {fence_start, (size_t)(fence_end - fence_start)};
+    autobuf struct buf archive = {0};
+    archive_write(&archive, &(struct archive_entry){PROGRAM, 0555, .content = program});
+
+    struct listener listener = {.heard = heard};
+    const struct http_request request = {"POST", "/images/create?fromSrc=-&repo=" IMAGE,
+                                         .tar = buf_bytes(&archive), .listener = &listener};
+    int error = http_send(docker->http, &request, NULL, why);
+    return error < 0 ? fail(why, error, "cannot import image " IMAGE ": %s", why->text) : 0;
+}
+
+/* One at a time, since a second import would leave the first image behind with no name. */
+static int provide_image(const struct docker *docker, struct cause *why)
+{
+    static pthread_mutex_t importing = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&importing);
+    int error = http_call(docker->http, "GET", NULL, NULL, why, "/images/" IMAGE "/json");
+    if (error == -ENOENT)
+        error = import_image(docker, why);
+    pthread_mutex_unlock(&importing);
+    return error;
+}
+
+/* ---- The container ---- */
+
+static cJSON *describe(const struct docker *docker, enum helper helper)
+{
+    bool scout = helper == HELPER_SCOUT;
+    cJSON *body = cJSON_CreateObject();
+    cJSON_AddStringToObject(body, "Image", IMAGE);
+    cJSON_AddStringToObject(body, "User", scout ? "65534:65534" : "0:0");
+    cJSON_AddStringToObject(body, "StopSignal", "SIGKILL");
+    cJSON_AddTrueToObject(body, "OpenStdin");
+    cJSON_AddItemToObject(body, "Labels", helper_labels(docker->deployment));
+    json_add_strings(body, "Entrypoint", STRINGS("/" PROGRAM, scout ? FENCE_SCOUT : FENCE_HOLD));
+
+    cJSON *host = cJSON_AddObjectToObject(body, "HostConfig");
+    json_add_strings(host, "CapDrop", STRINGS("ALL"));
+    json_add_strings(host, "SecurityOpt", STRINGS("no-new-privileges"));
+    cJSON_AddStringToObject(host, "NetworkMode", scout ? "host" : "bridge");
+    if (scout) {
+        cJSON_AddTrueToObject(host, "AutoRemove");
+        cJSON_AddStringToObject(host, "UsernsMode", "host"); /* or userns-remap refuses it */
+    } else {
+        json_add_strings(host, "CapAdd", STRINGS("NET_ADMIN"));
+    }
+    return body;
+}
+
+int helper_create(const struct docker *docker, const char *id, enum helper helper,
+                  struct cause *why)
+{
+    struct name name = helper_name(&docker->realm, id, helper);
+    autojson cJSON *body = describe(docker, helper);
+    int error = provide_image(docker, why);
+    if (error < 0)
+        return error;
+    error = container_create(docker, name.text, body, NULL, why);
+    return error == -EEXIST ? 0 : error;
+}
+
+static int check_output(struct exchange *exchange, const char *last, struct cause *why)
+{
+    const struct buf *out = &exchange->out;
+    size_t size = strlen(last);
+    if (out->size >= size && memcmp(out->data + out->size - size, last, size) == 0)
+        return 0;
+
+    const char *said = buf_text(&exchange->err);
+    if (strcasestr(said, "exec format error"))
+        return fail(why, -EIO, "this sbxfs was built for another CPU than the engine's");
+    if (!*said)
+        return fail(why, -EIO, PROGRAM " ended without a word");
+    return fail(why, -EIO, "%.*s", (int)strcspn(said, "\r\n"), said);
+}
+
+int helper_run(const struct docker *docker, const char *container, struct briefing *briefing,
+               struct cause *why)
+{
+    /* Attaching comes first, so that nothing it says is lost. */
+    struct stream *stream;
+    int error = docker_attach(docker, container, &stream, why);
+    if (error < 0)
+        return error;
+
+    struct exchange exchange = {
+        .input = briefing->input,
+        .enough = briefing->enough,
+        .limit = OUTPUT_MAX_SIZE,
+        .time_limit = HTTP_TIME_LIMIT,
+    };
+    error = container_start(docker, container, why);
+    if (error == 0)
+        error = stream_exchange(stream, &exchange, why);
+    if (error == 0)
+        error = check_output(&exchange, briefing->last, why);
+    stream->ops->destroy(stream);
+    buf_free(&exchange.err);
+    briefing->out = exchange.out;
+    return error;
+}

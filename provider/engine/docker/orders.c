@@ -1,0 +1,139 @@
+#include "provider/engine/docker/orders.h"
+
+#include "provider/base/alloc.h"
+#include "provider/base/ranges.h"
+#include "provider/base/words.h"
+#include "provider/engine/docker/container.h"
+#include "provider/engine/docker/helper.h"
+#include "provider/fence/network.h"
+#include "provider/fence/protocol.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+/* Long enough for a burst of starts to share one scout. */
+#define REPORT_LIFETIME (10 * SECOND)
+
+struct orders {
+    struct buf allow_net;
+
+    pthread_mutex_t lock; /* for the rest */
+    struct buf report;    /* the last scout's */
+    msec_t report_expiry; /* NEVER if the engine's host is this machine, whose addresses we see */
+};
+
+struct orders *orders_new(struct bytes allow_net)
+{
+    struct orders *orders = NEW(struct orders);
+    buf_append(&orders->allow_net, allow_net.data, allow_net.size);
+    pthread_mutex_init(&orders->lock, NULL);
+    return orders;
+}
+
+void orders_free(struct orders *orders)
+{
+    pthread_mutex_destroy(&orders->lock);
+    buf_free(&orders->allow_net);
+    buf_free(&orders->report);
+    free(orders);
+}
+
+/* Passes over any text that is not a range, and what is refused anyway. */
+static void refuse_public(struct buf *line, const char *text)
+{
+    struct range range;
+    if (range_parse(text, &range) && !range_is_special(&range))
+        buf_printf(line, "%c%s ", ORDER_REFUSE, range_format(&range).text);
+}
+
+static void refuse_lines(struct buf *line, const char *text)
+{
+    autofree char *copy = xstrdup(text);
+    for (char *rest = copy; rest;)
+        refuse_public(line, strsep(&rest, "\n"));
+}
+
+/* ---- The host ---- */
+
+/* The API does not tell a host's addresses, so a container has to look. */
+static int scout(const struct docker *docker, const char *id, struct cause *why)
+{
+    struct name name = helper_name(&docker->realm, id, HELPER_SCOUT);
+    struct briefing briefing = {.last = FENCE_SCOUTED};
+    int error = helper_create(docker, id, HELPER_SCOUT, why);
+    if (error == 0)
+        error = helper_run(docker, name.text, &briefing, why);
+    autobuf struct buf report = briefing.out;
+    struct cause ignored;
+    container_remove(docker, name.text, &ignored);
+    if (error < 0)
+        return fail(why, error, "cannot learn the host's addresses: %s", why->text);
+
+    struct orders *orders = docker->orders;
+    autofree char *here = network_identity();
+    autofree char *there = xmemdup(report.data, strcspn(buf_text(&report), "\n"));
+    bool local = here && strcmp(here, there) == 0;
+    buf_free(&orders->report);
+    buf_puts(&orders->report, local ? "" : buf_text(&report));
+    orders->report_expiry = local ? NEVER : clock_steady() + REPORT_LIFETIME;
+    return 0;
+}
+
+static int refuse_engine_host(const struct docker *docker, const char *id, struct buf *line,
+                              struct cause *why)
+{
+    struct orders *orders = docker->orders;
+    pthread_mutex_lock(&orders->lock);
+    int error = clock_steady() >= orders->report_expiry ? scout(docker, id, why) : 0;
+    refuse_lines(line, buf_text(&orders->report));
+    pthread_mutex_unlock(&orders->lock);
+    return error;
+}
+
+/* Also where the engine is elsewhere, or in a namespace or virtual machine that hides this one. */
+static int refuse_this_machine(struct buf *line, struct cause *why)
+{
+    autobuf struct buf addresses = {0};
+    int error = network_addresses(&addresses);
+    if (error < 0)
+        return fail(why, -EIO, "cannot list this machine's addresses: %s", strerror(-error));
+    refuse_lines(line, buf_text(&addresses));
+    return 0;
+}
+
+/* ---- Other containers ---- */
+
+/* Theirs may be public addresses, as is usual with IPv6. */
+static int refuse_networks(const struct docker *docker, struct buf *line, struct cause *why)
+{
+    autojson cJSON *networks = NULL;
+    int error = http_call(docker->http, "GET", NULL, &networks, why, "/networks");
+    if (error == 0 && !cJSON_IsArray(networks))
+        error = fail(why, -EPROTO, "the engine's reply is not a list");
+    if (error < 0)
+        return fail(why, error, "cannot list the engine's networks: %s", why->text);
+
+    const cJSON *network, *pool;
+    cJSON_ArrayForEach(network, networks) {
+        cJSON_ArrayForEach(pool, json_get(json_get(network, "IPAM"), "Config"))
+            refuse_public(line, json_text(pool, "Subnet"));
+    }
+    return 0;
+}
+
+int orders_write(const struct docker *docker, const char *id, struct buf *line, struct cause *why)
+{
+    struct bytes allowed = buf_bytes(&docker->orders->allow_net);
+    for (const char *range = NULL; (range = words_next(allowed, range));)
+        buf_printf(line, "%c%s ", ORDER_ALLOW, range);
+    for (const char *const *range = special_ranges; *range; range++)
+        buf_printf(line, "%c%s ", ORDER_REFUSE, *range);
+
+    int error = refuse_this_machine(line, why);
+    if (error == 0)
+        error = refuse_engine_host(docker, id, line, why);
+    if (error == 0)
+        error = refuse_networks(docker, line, why);
+    buf_puts(line, "\n");
+    return error;
+}

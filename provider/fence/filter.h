@@ -1,0 +1,21 @@
+/* The nftables table that filters what leaves this network namespace. */
+#pragma once
+
+#include "provider/base/ranges.h"
+
+enum verdict {
+    VERDICT_REFUSE,
+    VERDICT_ALLOW,
+    VERDICT_ALLOW_DNS, /* port 53 only */
+};
+
+struct rule {
+    enum verdict verdict;
+    struct range destination;
+};
+
+/*
+ * Replaces the table in one step, through a NETLINK_NETFILTER socket. The first rule to match
+ * decides; what matches none may pass, as may loopback traffic. Returns 0 or a negative errno.
+ */
+int filter_install(int netlink, const struct rule *rules, size_t count);
