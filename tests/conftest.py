@@ -11,9 +11,9 @@ Workspaces, cheapest first:
     image_ws        the same, once for each image; `.mount.image` says which
     any_ws          the same, for all four combinations
     shared          shared(*options, image=DEBIAN): the same, on a mount with these options
-    sbx             a Mount of the test's own, with default settings and no workspace
+    sbx             a Mount of the test's own, with network=bridge and no workspace
     mount           mount(*options, image=DEBIAN, engine=engine, deployment=None, env=None,
-                    user=None, start=True): a Mount of the test's own
+                    user=None, network="bridge", start=True): a Mount of the test's own
     transport, image    run the test once for each, to be passed to `mount` or `shared`
 
 Engines, each in a network namespace of its own, which the daemons on it join:

@@ -6,5 +6,6 @@
 /* Differs between any two namespaces, on any machines. The caller frees it. NULL if unknown. */
 char *network_identity(void);
 
-/* Appends a line in CIDR notation for each address that is public. Returns 0 or a negative errno. */
+/* Appends a line in CIDR notation for each address that is public. Returns 0 or a negative errno.
+ */
 int network_addresses(struct buf *lines);

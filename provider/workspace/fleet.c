@@ -24,6 +24,7 @@ int fleet_open(uv_loop_t *loop, const struct settings *settings, struct fleet **
         .provider = settings->provider,
         .address = settings->engine,
         .deployment = settings->deployment,
+        .allow_net = buf_bytes(&settings->allow_net),
         .kubeconfig = settings->kubeconfig,
         .context = settings->kube_context,
         .namespace = settings->namespace,

@@ -2,6 +2,7 @@
 
 #include "provider/base/alloc.h"
 #include "provider/base/dotenv.h"
+#include "provider/base/ranges.h"
 #include "provider/base/units.h"
 #include "provider/base/words.h"
 
@@ -14,6 +15,7 @@
 enum {
     TEXT_MAX = 1024,
     SHORT_NAME_MAX = 63,
+    RANGES_MAX = 256,
 };
 
 int check_name(const char *text, size_t max, struct cause *why)
@@ -245,10 +247,9 @@ static int parse_image(const struct setting *setting, const char *text, void *fi
 static int parse_network(const struct setting *setting, const char *text, void *field,
                          struct cause *why)
 {
-    if (strcasecmp(text, "fenced") == 0)
-        return fail(why, -EINVAL,
-                    "this version has no fence; use bridge, none or a network's name");
-    if (strcasecmp(text, "bridge") == 0)
+    if (strcasecmp(text, NETWORK_FENCED) == 0)
+        text = NETWORK_FENCED;
+    else if (strcasecmp(text, "bridge") == 0)
         text = "bridge";
     else if (strcasecmp(text, "none") == 0)
         text = "none";
@@ -366,12 +367,32 @@ static int parse_glob(UNUSED const struct setting *setting, const char *text, vo
     return 0;
 }
 
-static cJSON *show_globs(UNUSED const struct setting *setting, const void *field)
+static cJSON *show_words(UNUSED const struct setting *setting, const void *field)
 {
     return show_list(field, "");
 }
 
-const struct setting_type type_globs = {parse_glob, show_globs, unshare_list, clear_list};
+const struct setting_type type_globs = {parse_glob, show_words, unshare_list, clear_list};
+
+static int parse_range(UNUSED const struct setting *setting, const char *text, void *field,
+                       struct cause *why)
+{
+    struct range range;
+    if (!range_parse(text, &range))
+        return fail(why, -EINVAL,
+                    "\"%.64s\" is not an address or a range; write one like 10.1.0.0/16, "
+                    "192.168.1.5 or fd00::/8, and repeat the setting for more",
+                    text);
+    size_t count = 0;
+    for (const char *word = NULL; (word = words_next(buf_bytes(field), word));)
+        count++;
+    if (count == RANGES_MAX)
+        return fail(why, -ERANGE, "there are more than %d ranges; use wider ones", RANGES_MAX);
+    words_add(field, range_format(&range).text);
+    return 0;
+}
+
+const struct setting_type type_ranges = {parse_range, show_words, unshare_list, clear_list};
 
 static int parse_env(UNUSED const struct setting *setting, const char *text, void *field,
                      struct cause *why)

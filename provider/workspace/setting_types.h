@@ -29,4 +29,4 @@ struct setting_type {
 
 extern const struct setting_type type_switch, type_choice, type_count, type_cpus, type_size,
     type_duration, type_deadline, type_user, type_text, type_name, type_image, type_network,
-    type_provider, type_address, type_file, type_ref, type_repo, type_globs, type_env;
+    type_provider, type_address, type_file, type_ref, type_repo, type_globs, type_ranges, type_env;

@@ -51,7 +51,7 @@ struct settings {
     enum transport_choice transport;
     enum pull_policy pull;
     char *cache, *git_credentials;
-    struct buf allow_image, allow_repo;
+    struct buf allow_image, allow_repo, allow_net;
     msec_t max_lifetime;
     bool locked;
     uint32_t pool;

@@ -14,7 +14,7 @@ from rig import BUILD, BUSYBOX, ROOT, SBXFS, USER, raises_errno, run, wait_for
 SETTINGS = """
     image repo ref run env cpu memory pids tmp_size run_as read_only_root expires grace sleep_after
     timeout max_output shell network engine deployment transport pull cache git_credentials
-    allow_image allow_repo max_lifetime locked trust uid gid allow_other ro
+    allow_image allow_repo allow_net max_lifetime locked trust uid gid allow_other ro
 """.split()
 
 

@@ -36,7 +36,7 @@ class Engine:
 
     def __init__(self, scratch, kind="docker", options=()):
         self.kind = kind
-        self.options = list(options)  # further arguments for dockerd
+        self.options = list(options)  # as scripts/engine takes them
         self.dir = Path(tempfile.mkdtemp(prefix="engine-", dir=scratch))
         self.dir.chmod(0o755)
         self.socket = self.dir / "sock"

@@ -33,15 +33,19 @@ def write(path, text):
 class Mount:
     """One mount point and deployment. As a context manager, it is closed on exit.
 
-    Each of `options` is passed as one `-o`. With image=None the product's default applies.
+    Each of `options` is passed as one `-o`. With image=None or network=None, the product's
+    default applies. The rig's network is cheaper, and reaches the servers of Engine.serve.
     `env` adds to the daemon's environment, and removes the names it maps to None.
     With `user`, such as USER, that user mounts, and only commands run by `as_user` get in.
     """
 
-    def __init__(self, engine, *options, image=DEBIAN, deployment=None, env=None, user=None):
+    def __init__(
+        self, engine, *options, image=DEBIAN, network="bridge", deployment=None, env=None, user=None
+    ):
         self.engine = engine
         self.options = list(options)
         self.image = engine.image(image)
+        self.network = network
         self.deployment = deployment or f"t{secrets.token_hex(4)}"
         self.dir = Path(tempfile.mkdtemp(prefix="mount-", dir=engine.dir.parent))
         self.dir.chmod(0o755)
@@ -75,6 +79,7 @@ class Mount:
         """The argument of each -o."""
         options = [f"deployment={self.deployment}"]
         options += [f"image={self.image}"] if self.image else []
+        options += [f"network={self.network}"] if self.network else []
         return options + self.options
 
     def command(self, *flags):

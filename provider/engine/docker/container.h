@@ -1,4 +1,5 @@
-/* One container, by its name or the engine's id for it. An empty id is a container that is absent. */
+/* One container, by its name or the engine's id for it. An empty id is a container that is absent.
+ */
 #pragma once
 
 #include "provider/engine/docker/docker.h"

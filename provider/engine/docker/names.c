@@ -102,6 +102,15 @@ bool volume_name_parse(const struct realm *realm, const char *name,
     return false;
 }
 
+bool helper_name_parse(const struct realm *realm, const char *name,
+                       char id[static WORKSPACE_ID_SIZE + 1])
+{
+    const char *rest = after_realm(realm, '-', name);
+    snprintf(id, WORKSPACE_ID_SIZE + 1, "%.16s", rest ? rest : "");
+    return is_workspace_id(id) && (strcmp(name, helper_name(realm, id, HELPER_FENCE).text) == 0 ||
+                                   strcmp(name, helper_name(realm, id, HELPER_SCOUT).text) == 0);
+}
+
 /* Cuts the last field off `text`. A workspace's name may hold dots, so fields count from there. */
 static const char *cut_field(char *text)
 {

@@ -41,5 +41,7 @@ struct name container_name(const struct realm *realm, const char *id,
 const char *claim_name_parse(const struct realm *realm, const char *name);
 bool volume_name_parse(const struct realm *realm, const char *name,
                        char id[static WORKSPACE_ID_SIZE + 1], enum volume *volume);
+bool helper_name_parse(const struct realm *realm, const char *name,
+                       char id[static WORKSPACE_ID_SIZE + 1]);
 bool container_name_parse(const struct realm *realm, const char *name,
                           char id[static WORKSPACE_ID_SIZE + 1], struct standing *standing);

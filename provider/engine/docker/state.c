@@ -3,6 +3,7 @@
  * requests after that only tidy up, so a crash between any two leaves a state that reads right.
  */
 #include "provider/base/alloc.h"
+#include "provider/base/words.h"
 #include "provider/engine/docker/container.h"
 #include "provider/engine/docker/fence.h"
 #include "provider/engine/docker/lock.h"
@@ -51,6 +52,18 @@ static void mend(const struct docker *docker, const struct holding *holding)
         rename_container(docker, holding, &ignored);
 }
 
+/* Helpers outlast a workspace that was removed by hand, or while one was still being made. */
+static void remove_strays(const struct docker *docker, const struct survey *survey)
+{
+    for (const char *id = NULL; (id = words_next(buf_bytes(&survey->strays), id));) {
+        /* The workspace may merely be newer than the list of volumes. */
+        autosurvey struct survey again = {0};
+        struct cause ignored;
+        if (survey_take(docker, id, &again, &ignored) == 0 && !again.holdings)
+            fence_remove(docker, id, &ignored);
+    }
+}
+
 static struct record take_record(struct holding *holding)
 {
     struct record record = holding->record;
@@ -66,6 +79,7 @@ int docker_list(struct engine *engine, struct record **records, size_t *count, s
     if (error < 0)
         return error;
 
+    remove_strays(docker, &survey);
     *records = xcalloc(HASH_COUNT(survey.holdings), sizeof **records);
     *count = 0;
     for (struct holding *holding = survey.holdings; holding; holding = holding->hh.next) {

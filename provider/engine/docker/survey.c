@@ -1,6 +1,7 @@
 #include "provider/engine/docker/survey.h"
 
 #include "provider/base/alloc.h"
+#include "provider/base/words.h"
 #include "provider/engine/docker/container.h"
 #include "provider/engine/labels.h"
 
@@ -52,6 +53,7 @@ void survey_clear(struct survey *survey)
     struct holding *holding, *next;
     HASH_ITER(hh, survey->holdings, holding, next)
         holding_drop(survey, holding);
+    buf_free(&survey->strays);
 }
 
 /* ---- Reading the evidence ---- */
@@ -225,6 +227,14 @@ static void make_name_unique(const struct survey *survey, struct holding *holdin
     }
 }
 
+static void note_stray(const struct realm *realm, const cJSON *container, struct survey *survey)
+{
+    char id[WORKSPACE_ID_SIZE + 1];
+    if (helper_name_parse(realm, listed_name(container), id) && !holding_find(survey, id) &&
+        json_is(json_get(container, "Labels"), LABEL_FORMAT, FORMAT))
+        words_add(&survey->strays, id);
+}
+
 void survey_read(const struct realm *realm, const cJSON *volumes, const cJSON *containers,
                  struct survey *survey)
 {
@@ -233,6 +243,8 @@ void survey_read(const struct realm *realm, const cJSON *volumes, const cJSON *c
         read_container(realm, item, survey);
     cJSON_ArrayForEach(item, volumes)
         read_volume(realm, item, survey);
+    cJSON_ArrayForEach(item, containers)
+        note_stray(realm, item, survey);
 
     struct holding *holding, *next;
     HASH_ITER(hh, survey->holdings, holding, next) {
