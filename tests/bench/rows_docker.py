@@ -46,13 +46,23 @@ def true(bench):
         yield Line("run `true`", figures, faster=20)
 
 
+def time_create(sbx):
+    workspace = sbx.workspace("new")
+    seconds, _ = timed(lambda: (workspace.path.mkdir(), run_true(workspace)))
+    workspace.write("status", "destroy")
+    return seconds
+
+
+def time_wake(workspace):
+    workspace.write("status", "stop")
+    return timed(run_true, workspace)[0]
+
+
 def creation(bench, pool):
     def ours():
         wait_for(lambda: len(sbx.containers()) == pool, "the pool to fill")
         time.sleep(pool)  # and to be connected
-        workspace = sbx.workspace("new")
-        seconds, _ = timed(lambda: (workspace.path.mkdir(), run_true(workspace)))
-        workspace.write("status", "destroy")
+        seconds = time_create(sbx)
         time.sleep(pool)  # the pool's refilling must not slow the other side
         return seconds
 
@@ -84,8 +94,7 @@ def wake(bench):
     docker = bench.engine.docker
 
     def ours():
-        side.workspace.write("status", "stop")
-        return timed(run_true, side.workspace)[0]
+        return time_wake(side.workspace)
 
     def theirs():
         docker("stop", name)
@@ -94,6 +103,24 @@ def wake(bench):
     with bench.sbxfs("network=bridge") as side, container(bench.engine) as name:
         figures = bench.medians([("docker", theirs), ("sbxfs", ours)])
         yield Line("wake and first command", figures, faster=1)
+
+
+@row("fence")
+def fence(bench):
+    """what network=fenced adds to the create and wake rows"""
+
+    def cost(name, function, fenced, bridged):
+        figures = bench.medians(
+            [("fenced", lambda: function(fenced)), ("bridge", lambda: function(bridged))]
+        )
+        added = None if None in figures.values() else figures["fenced"] - figures["bridge"]
+        yield Line(f"{name} and first command, fenced", {"sbxfs": figures["fenced"]})
+        yield Line(f"the fence's share of that {name}", {"sbxfs": added})
+
+    with bench.mount("network=fenced") as fenced, bench.mount("network=bridge") as bridged:
+        workspaces = [sbx.start().mkdir() for sbx in (fenced, bridged)]
+        yield from cost("create", time_create, fenced, bridged)
+        yield from cost("wake", time_wake, *workspaces)
 
 
 @row("cp")

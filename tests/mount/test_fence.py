@@ -221,6 +221,16 @@ def test_a_mount_elsewhere_learns_the_addresses_of_the_engines_host(mount, site)
     assert len(sbx.containers()) == 2
 
 
+def test_a_workspace_from_the_pool(mount, docker_site):
+    sbx = fenced(mount, docker_site.engine, "pool=1")
+    spare = ["ps", "--quiet", "--no-trunc", f"--filter=label=sbxfs.deployment={sbx.deployment}"]
+    spare += ["--filter=label=app.kubernetes.io/component=sandbox"]
+    started = wait_for(lambda: sbx.engine.docker(*spare).stdout.split(), "the pool to fill")
+    demo = make_demo(sbx, docker_site)
+    assert demo.container in started
+    check(docker_site, demo.exec(docker_site.command))
+
+
 def test_over_ssh(mount, engine, sshd):
     demo = fenced(mount, engine, f"engine={sshd.url}", env=sshd.env).mkdir()
     assert ipaddress.ip_network("10.0.0.0/8") in refused_ranges(demo)
