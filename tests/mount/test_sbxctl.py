@@ -134,7 +134,8 @@ def test_logs(ws):
 
 
 def verdicts(result):
-    return {line[6:18].strip(): (line[:5].strip(), line[19:]) for line in result.stdout.splitlines()}
+    rows = (line.split(maxsplit=2) for line in result.stdout.splitlines())
+    return {check: (verdict, text) for verdict, check, text in rows}
 
 
 def test_doctor_tries_the_mount_at_hand(shared):

@@ -237,7 +237,7 @@ def test_shell_under_tmux(ws, tmux):
     enter = f"stty -g; {SBXCTL} shell -w {ws.path}; echo code $?; stty -g"
     tmux.type(enter, "Enter", until=r"/workspace#$")
     modes = re.search(r"^\w+(:\w+){8}", tmux.screen(), re.MULTILINE)[0]
-    tmux.type("echo ci=${CI-unset} $(tty; stty size)", "Enter", until=r"^ci=unset /dev/pts.* 30 100")
+    tmux.type("echo ci=${CI-none} $(tty; stty size)", "Enter", until=r"^ci=none /dev/pts.* 30 100")
 
     tmux.type("sh -c 'echo napping; exec sleep 300'", "Enter", until="^napping")
     tmux.type("C-z", until=r"Stopped .*sleep 300")
