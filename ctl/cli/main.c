@@ -76,11 +76,13 @@ static int add_variable(struct buf *env, const char *text, struct cause *why)
 {
     if (*text == '=' || !*text)
         return fail(why, -EINVAL, "-e needs KEY=VALUE or KEY");
+    const char *value = getenv(text);
     if (strchr(text, '=')) {
         words_add(env, text);
-    } else if (getenv(text)) {
-        buf_printf(env, "%s=", text);
-        words_add(env, getenv(text));
+    } else if (value) {
+        buf_puts(env, text);
+        buf_puts(env, "=");
+        words_add(env, value);
     }
     return 0;
 }

@@ -24,7 +24,7 @@ def started(workspace, script):
     """Yields sbxctl's process once the script has printed its first line."""
     pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     command = [SBXCTL, "run", "-w", workspace.path, "sh", "-c", script]
-    with subprocess.Popen(command, process_group=0, **pipes) as process:
+    with subprocess.Popen(command, preexec_fn=os.setpgrp, **pipes) as process:
         try:
             assert process.stdout.readline()
             yield process
