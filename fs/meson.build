@@ -10,6 +10,7 @@ sbxfs = executable(
   'options.c',
   'service.c',
   'session.c',
+  'watchdog.c',
   control_sources,
   files_sources,
   dependencies: [ctl, fuse],

@@ -5,6 +5,7 @@
 #include "fs/files/files.h"
 #include "fs/files/replay/replayer.h"
 #include "fs/notifier.h"
+#include "fs/watchdog.h"
 #include "provider/base/alloc.h"
 #include "provider/base/log.h"
 
@@ -135,6 +136,9 @@ int session_mount(struct session *session, const char *path, const struct mount_
     struct statx root = {0};
     statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &root);
     mount->device = makedev(root.stx_dev_major, root.stx_dev_minor);
+    if (watchdog_start(mount->device) < 0)
+        log_line(NULL, "if this daemon is killed, its callers may hang; to prevent that, run "
+                       "`mount -t fusectl none /sys/fs/fuse/connections` before mounting");
 
     control_start(mount);
     listen_to_kernel(session);
