@@ -1,10 +1,40 @@
-/* .log: the daemon's recent messages. */
+/*
+ * .log: the daemon's recent messages. Each open starts at the oldest that is kept and from there
+ * only grows, as `tail -f` needs.
+ */
 #include "provider/base/log.h"
 #include "ctl/ctl.h"
 
-static void show(UNUSED const struct ctl_place *place, struct buf *out)
+struct reader {
+    uint64_t origin; /* where its offset 0 lies in all that was ever logged */
+};
+
+static void opened(struct ctl_open *open)
 {
-    log_recent(out);
+    ((struct reader *)open->state)->origin = log_extent().start;
 }
 
-const struct ctl_file ctl_log_file = {.name = ".log", .show = show};
+static void stat_log(struct ctl_request *request)
+{
+    const struct reader *reader = request->open ? request->open->state : NULL;
+    struct log_extent extent = log_extent();
+    request->stat.size = extent.end - (reader ? reader->origin : extent.start);
+    ctl_end(request, 0);
+}
+
+/* A reader who has fallen behind goes on with the oldest line that is left. */
+static void read_log(struct ctl_request *request)
+{
+    struct reader *reader = request->open->state;
+    autobuf struct buf text = {0};
+    reader->origin += log_read(reader->origin + request->offset, request->size, &text);
+    request->end(request, 0, buf_bytes(&text));
+}
+
+const struct ctl_file ctl_log_file = {
+    .name = ".log",
+    .stat = stat_log,
+    .read = read_log,
+    .state_size = sizeof(struct reader),
+    .opened = opened,
+};

@@ -5,16 +5,19 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <syslog.h>
 #include <time.h>
 
 enum {
     LINE_MAX_SIZE = 1024,
     RECENT_MAX_SIZE = 128 * 1024,
+    REPEATS_MAX = 3,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buf recent;
+static uint64_t forgotten; /* bytes that went before `recent` */
 static bool use_syslog;
 
 void log_to_syslog(void)
@@ -40,8 +43,26 @@ static void remember(const struct buf *line)
     buf_append(&recent, line->data, line->size);
     while (recent.size > RECENT_MAX_SIZE) {
         const char *end = memchr(recent.data, '\n', recent.size);
-        buf_consume(&recent, (size_t)(end - recent.data) + 1);
+        size_t size = (size_t)(end - recent.data) + 1;
+        buf_consume(&recent, size);
+        forgotten += size;
     }
+}
+
+/* A line begins with the time, so only those of this second can be the same. */
+static bool is_flood(const struct buf *line, size_t stamp_size)
+{
+    unsigned repeats = 0;
+    for (size_t end = recent.size; end > 0 && repeats < REPEATS_MAX;) {
+        const char *newline = memrchr(recent.data, '\n', end - 1);
+        size_t start = newline ? (size_t)(newline - recent.data) + 1 : 0;
+        if (memcmp(recent.data + start, line->data, stamp_size) != 0)
+            break;
+        repeats +=
+            end - start == line->size && memcmp(recent.data + start, line->data, line->size) == 0;
+        end = start;
+    }
+    return repeats >= REPEATS_MAX;
 }
 
 void log_line(const char *subject, const char *format, ...)
@@ -67,17 +88,31 @@ void log_line(const char *subject, const char *format, ...)
     buf_puts(&line, "\n");
 
     pthread_mutex_lock(&lock);
-    remember(&line);
-    if (use_syslog)
-        syslog(LOG_NOTICE, "%s", buf_text(&line) + stamp_size);
-    else
-        fputs(buf_text(&line), stderr);
+    if (!is_flood(&line, stamp_size)) {
+        remember(&line);
+        if (use_syslog)
+            syslog(LOG_NOTICE, "%s", buf_text(&line) + stamp_size);
+        else
+            fputs(buf_text(&line), stderr);
+    }
     pthread_mutex_unlock(&lock);
 }
 
-void log_recent(struct buf *out)
+struct log_extent log_extent(void)
 {
     pthread_mutex_lock(&lock);
-    buf_append(out, recent.data, recent.size);
+    struct log_extent extent = {forgotten, forgotten + recent.size};
     pthread_mutex_unlock(&lock);
+    return extent;
+}
+
+uint64_t log_read(uint64_t position, size_t size, struct buf *out)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t skipped = MAX(position, forgotten) - position;
+    uint64_t at = position + skipped - forgotten;
+    if (at < recent.size)
+        buf_append(out, recent.data + at, MIN(size, recent.size - at));
+    pthread_mutex_unlock(&lock);
+    return skipped;
 }
