@@ -35,8 +35,8 @@ void source_remove(struct source *source);
 /* A descriptor of the area's directory, which stays the agent's; or a negative errno. */
 int area_fd(enum area area);
 
-/* The umask that the agent was started with, for its children. Its own is 0. */
-unsigned agent_umask(void);
+/* For its children: the umask and the limit on descriptors that the agent was started with. */
+void agent_restore_inherited(void);
 
 /* Ends request `id` with EINTR if it is a process operation that is still waiting. */
 void process_cancel(uint64_t id);

@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -63,10 +64,10 @@ pid_t child_fork(const char *name, const int *kept, size_t count)
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_NAME, name);
     setsid();
-    umask(agent_umask());
     if (fchdir(area_fd(AREA_WORKSPACE)) < 0)
         _exit(EXIT_FAILURE);
     close_all_but(kept, count);
+    agent_restore_inherited();
     return 0;
 }
 
@@ -110,6 +111,15 @@ static struct strings environment_with(struct bytes env)
     return all;
 }
 
+/* When memory runs out the kernel kills the largest process, and that could be the agent. */
+static void offer_to_oom_killer(pid_t pid)
+{
+    char path[40];
+    snprintf(path, sizeof path, "/proc/%d/oom_score_adj", pid);
+    autoclose int fd = open(path, O_WRONLY | O_CLOEXEC);
+    dprintf(fd, "1000");
+}
+
 pid_t child_spawn(struct bytes args, struct bytes env, const int stdio[3])
 {
     autofree char **argv = split(args).items;
@@ -136,7 +146,10 @@ pid_t child_spawn(struct bytes args, struct bytes env, const int stdio[3])
     int error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv, envp);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
-    return error ? -error : pid;
+    if (error)
+        return -error;
+    offer_to_oom_killer(pid);
+    return pid;
 }
 
 int child_exec(struct bytes args, struct bytes env)

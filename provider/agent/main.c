@@ -1,7 +1,7 @@
 /*
  * The agent runs in a container and serves one mount over its standard streams.
  *
- *   sbxfs-agent WORKSPACE_DIR PRIVATE_DIR [FILE_TO_REMOVE]
+ *   sbxfs-agent WORKSPACE_DIR PRIVATE_DIR [FILE_TO_REMOVE [MOUNT_NUMBER]]
  */
 #include "provider/agent/agent.h"
 #include "provider/agent/host.h"
@@ -14,10 +14,12 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 static int poller = -1;
 static unsigned inherited_umask;
+static struct rlimit inherited_files;
 static const char *area_paths[AREA_COUNT];
 static int area_fds[AREA_COUNT] = {-1, -1};
 
@@ -32,9 +34,10 @@ void source_remove(struct source *source)
     epoll_ctl(poller, EPOLL_CTL_DEL, source->fd, NULL);
 }
 
-unsigned agent_umask(void)
+void agent_restore_inherited(void)
 {
-    return inherited_umask;
+    umask(inherited_umask);
+    setrlimit(RLIMIT_NOFILE, &inherited_files);
 }
 
 int area_fd(enum area area)
@@ -54,12 +57,30 @@ int area_fd(enum area area)
     return *fd < 0 ? -errno : *fd;
 }
 
+/*
+ * An agent that its mount has given up on may be only stalled. It would keep its locks, and could
+ * yet carry out old writes on top of newer ones. So each agent locks its mount's byte of a file
+ * that needs no disk, having killed whoever holds that. Its children do not inherit such a lock.
+ */
+static void succeed_earlier_agent(off_t mount_number)
+{
+    int fd = open("/dev/full", O_WRONLY | O_CLOEXEC);
+    const struct flock claim = {.l_type = F_WRLCK, .l_start = mount_number, .l_len = 1};
+    struct flock holder = claim;
+    bool held = fcntl(fd, F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK && holder.l_pid > 0;
+    fcntl(fd, held && kill(holder.l_pid, SIGKILL) == 0 ? F_SETLKW : F_SETLK, &claim);
+}
+
 static int start(void)
 {
     prctl(PR_SET_NAME, "sbxfs-agent");
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     inherited_umask = umask(0);
+
+    /* It holds the open files of every program on the host. */
+    getrlimit(RLIMIT_NOFILE, &inherited_files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_files.rlim_max, inherited_files.rlim_max});
 
     poller = epoll_create1(EPOLL_CLOEXEC);
     if (poller < 0)
@@ -74,13 +95,16 @@ static int start(void)
 int main(int argc, char **argv)
 {
     if (argc < 3) {
-        fputs("usage: sbxfs-agent WORKSPACE_DIR PRIVATE_DIR [FILE_TO_REMOVE]\n", stderr);
+        fputs("usage: sbxfs-agent WORKSPACE_DIR PRIVATE_DIR [FILE_TO_REMOVE [MOUNT_NUMBER]]\n",
+              stderr);
         return EXIT_FAILURE;
     }
     area_paths[AREA_WORKSPACE] = argv[1];
     area_paths[AREA_PRIVATE] = argv[2];
     if (argc > 3)
         unlink(argv[3]);
+    if (argc > 4)
+        succeed_earlier_agent(strtoll(argv[4], NULL, 10));
 
     int error = start();
     if (error < 0) {

@@ -12,7 +12,7 @@
  * line.
  */
 #define LOADER(name, arguments)                                       \
-    "for dir in /tmp " HOME_DIR " /dev/shm; do "                      \
+    "for dir in /tmp " HOME_DIR " /dev /dev/shm; do "                 \
     "  program=$dir/.sbxfs-" name ".$$; "                             \
     "  head -c \"$1\" /dev/zero 2>/dev/null >\"$program\" && break; " \
     "  rm -f \"$program\"; "                                          \

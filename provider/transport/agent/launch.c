@@ -18,7 +18,8 @@ enum {
     COMPLAINT_MAX_SIZE = 64 * 1024,
 };
 
-static const char loader[] = LOADER("agent", WORKSPACE_DIR " " PRIVATE_DIR " \"$program\"");
+/* $2 is the mount's number. */
+static const char loader[] = LOADER("agent", WORKSPACE_DIR " " PRIVATE_DIR " \"$program\" \"$2\"");
 
 static void stream_free(struct stream *stream)
 {
@@ -69,11 +70,28 @@ static int await_hello(struct stream *stream, const struct record *record, struc
     return error;
 }
 
+static uint64_t mount_seed;
+
+static void draw_mount_seed(void)
+{
+    if (uv_random(NULL, NULL, &mount_seed, sizeof mount_seed, 0, NULL) < 0)
+        abort();
+}
+
+/* The same for all of this mount's agents in one workspace, and small enough for a file offset. */
+static char *mount_number(const struct record *record)
+{
+    static uv_once_t once = UV_ONCE_INIT;
+    uv_once(&once, draw_mount_seed);
+    return xasprintf("%llu", (mount_seed ^ strtoull(record->blueprint.id, NULL, 16)) >> 2);
+}
+
 int agent_connect(struct engine *engine, const struct record *record, struct backend **backend,
                   struct cause *why)
 {
     autofree char *size = xasprintf("%td", agent_end - agent_start);
-    const char *const argv[] = {"sh", "-c", loader, "sbxfs", size, NULL};
+    autofree char *number = mount_number(record);
+    const char *const argv[] = {"sh", "-c", loader, "sbxfs", size, number, NULL};
     CLEANUP(stream_freep) struct stream *stream = NULL;
     struct hello hello = {0};
     int error = engine->ops->exec(engine, record, argv, &stream, why);
