@@ -21,6 +21,10 @@ static void conclude(struct action *action, int error)
         action->type->end(action, error);
     if (action->vanished)
         workspace_forget(workspace);
+
+    /* Those behind it have waited as long, and would each wait as long again. */
+    if (action->unanswered && !workspace->current)
+        actions_cut_short(workspace, -ETIMEDOUT, action->why.text);
     if (error == -ENOENT && workspace->gone && has(action, ACTION_FINAL))
         error = 0;
 
@@ -222,6 +226,7 @@ int action_inspect(struct action *action)
     int error =
         action->engine->ops->inspect(action->engine, action->workspace->id, &fresh, &action->why);
     action->vanished = error == -ENOENT;
+    action->unanswered = error == -ETIMEDOUT;
     if (error)
         return error;
     record_clear(&action->record);

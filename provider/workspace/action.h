@@ -41,7 +41,8 @@ struct action {
     struct record record; /* its own copy; action_publish() hands changes on */
     struct oversight oversight;
     struct cause why;
-    bool vanished; /* the workspace turned out to be gone */
+    bool vanished;   /* the workspace turned out to be gone */
+    bool unanswered; /* the engine let the last look at it time out */
     union {
         struct deadline deadline;
         msec_t duration;

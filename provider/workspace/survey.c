@@ -153,6 +153,14 @@ static void take_event(void *context)
     }
 }
 
+/* Creations and destructions that the engine's absence cut short have left their remains. */
+static void tidy_up(void *context)
+{
+    struct fleet *fleet = context;
+    if (!fleet->settings->ro)
+        fleet_collect(fleet, NULL);
+}
+
 static void on_event(void *context, enum engine_event event, const char *id)
 {
     struct watcher *watcher = context;
@@ -165,8 +173,10 @@ static void on_event(void *context, enum engine_event event, const char *id)
         log_line(NULL, "cannot catch up with the engine: %s", why.text);
     } else {
         watcher->subscribed = true;
-        if (watcher->complained)
+        if (watcher->complained) {
             log_line(NULL, "the engine answers again");
+            workers_call(watcher->fleet->workers, tidy_up, watcher->fleet);
+        }
         watcher->complained = false;
     }
 }
