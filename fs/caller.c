@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #define SIGNAL_BIT(number) ((uint64_t)1 << ((number)-1))
 
@@ -89,6 +90,25 @@ bool caller_was_killed(pid_t thread)
     for (int spaces = 0; at && spaces < 7; spaces++)
         at = strchr(at + 1, ' ');
     return at && (strtoul(at, NULL, 10) & PF_SIGNALED);
+}
+
+bool caller_is_renaming(pid_t thread)
+{
+    struct proc_text call;
+    if (!read_proc(thread, "syscall", &call))
+        return false;
+    switch (strtol(call.text, NULL, 10)) {
+#ifdef SYS_rename
+    case SYS_rename:
+#endif
+#ifdef SYS_renameat
+    case SYS_renameat:
+#endif
+    case SYS_renameat2:
+        return true;
+    default:
+        return false;
+    }
 }
 
 bool caller_holds(pid_t thread, uint64_t ino)

@@ -18,5 +18,8 @@ bool caller_is_told_to_stop(pid_t thread);
 /* Whether it is exiting because of a signal. */
 bool caller_was_killed(pid_t thread);
 
+/* Whether it is within rename(2). False if there is no telling. */
+bool caller_is_renaming(pid_t thread);
+
 /* Whether it has a descriptor for this inode number. True if there is no telling. */
 bool caller_holds(pid_t thread, uint64_t ino);

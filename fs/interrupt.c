@@ -6,48 +6,77 @@
 /* The kernel tells us of the first signal only, so after a harmless one we have to keep looking. */
 static const uint64_t POLL_INTERVAL_MS = 50;
 
-struct interrupt_poll {
-    uv_timer_t timer;
-    struct interrupt *interrupt;
-};
-
-static void look(uv_timer_t *timer)
+static uv_timer_t *timer_new(struct interrupt *interrupt)
 {
-    struct interrupt *interrupt = CONTAINER_OF(timer, struct interrupt_poll, timer)->interrupt;
-    if (!interrupt->any_signal && !caller_is_told_to_stop(fuse_req_ctx(interrupt->req)->pid))
-        return;
+    uv_timer_t *timer = NEW(uv_timer_t);
+    uv_timer_init(mount_of(interrupt->req)->loop, timer);
+    timer->data = interrupt;
+    return timer;
+}
+
+static void timer_closed(uv_handle_t *timer)
+{
+    free(timer);
+}
+
+static void timer_free(uv_timer_t *timer)
+{
+    if (timer)
+        uv_close((uv_handle_t *)timer, timer_closed);
+}
+
+static void fire(struct interrupt *interrupt, bool overdue)
+{
     interrupt_unwatch(interrupt);
+    interrupt->overdue = overdue;
     interrupt->fire(interrupt);
 }
 
+static void look(uv_timer_t *poll)
+{
+    struct interrupt *interrupt = poll->data;
+    if (interrupt->any_signal || caller_is_told_to_stop(fuse_req_ctx(interrupt->req)->pid))
+        fire(interrupt, false);
+}
+
 /* libfuse holds the request's lock here, so it cannot be answered before the next turn. */
-static void signalled(fuse_req_t req, void *context)
+static void signalled(UNUSED fuse_req_t req, void *context)
 {
     struct interrupt *interrupt = context;
     if (interrupt->poll)
         return;
-    interrupt->poll = NEW(struct interrupt_poll);
-    interrupt->poll->interrupt = interrupt;
-    uv_timer_init(mount_of(req)->loop, &interrupt->poll->timer);
-    uv_timer_start(&interrupt->poll->timer, look, 0, POLL_INTERVAL_MS);
+    interrupt->poll = timer_new(interrupt);
+    uv_timer_start(interrupt->poll, look, 0, POLL_INTERVAL_MS);
 }
 
 void interrupt_watch(struct interrupt *interrupt, fuse_req_t req)
 {
     interrupt->req = req;
-    interrupt->poll = NULL;
+    interrupt->poll = interrupt->limit = NULL;
     fuse_req_interrupt_func(req, signalled, interrupt);
 }
 
-static void poll_closed(uv_handle_t *timer)
+static void on_limit(uv_timer_t *limit)
 {
-    free(CONTAINER_OF(timer, struct interrupt_poll, timer));
+    fire(limit->data, true);
+}
+
+void interrupt_limit(struct interrupt *interrupt, msec_t patience)
+{
+    interrupt->limit = timer_new(interrupt);
+    uv_timer_start(interrupt->limit, on_limit, (uint64_t)patience, 0);
+}
+
+void interrupt_wait_for(struct interrupt *interrupt, fuse_req_t req, msec_t patience)
+{
+    interrupt->req = req;
+    interrupt_limit(interrupt, patience);
 }
 
 void interrupt_unwatch(struct interrupt *interrupt)
 {
     if (interrupt->req)
         fuse_req_interrupt_func(TAKE(interrupt->req), NULL, NULL);
-    if (interrupt->poll)
-        uv_close((uv_handle_t *)&TAKE(interrupt->poll)->timer, poll_closed);
+    timer_free(TAKE(interrupt->poll));
+    timer_free(TAKE(interrupt->limit));
 }

@@ -13,13 +13,20 @@ struct interrupt;
 struct interrupt {
     void (*fire)(struct interrupt *interrupt);
     bool any_signal;
+    bool overdue; /* for `fire`: it is not a signal but the time limit */
 
     /* Private. */
     fuse_req_t req;
-    struct interrupt_poll *poll;
+    uv_timer_t *poll, *limit;
 };
 
 void interrupt_watch(struct interrupt *interrupt, fuse_req_t req);
+
+/* Makes one that is being watched also fire after `patience`. */
+void interrupt_limit(struct interrupt *interrupt, msec_t patience);
+
+/* For `fire`: has it called again after `patience`, and not for any signal. */
+void interrupt_wait_for(struct interrupt *interrupt, fuse_req_t req, msec_t patience);
 
 /* Call it before answering the request. It may be called again, and from `fire`. */
 void interrupt_unwatch(struct interrupt *interrupt);

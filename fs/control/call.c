@@ -9,6 +9,8 @@
 #include <stdarg.h>
 #include <utlist.h>
 
+#define ROOT_PATIENCE (15 * SECOND)
+
 static void detach(struct control_call *call)
 {
     interrupt_unwatch(&call->interrupt);
@@ -44,6 +46,12 @@ static void finish(struct control_call *call, struct bytes data)
     free(call);
 }
 
+/* Dropping a name waits for the root's lock, which another workspace's trouble may be holding. */
+static bool may_have_removed_a_name(const struct control_call *call)
+{
+    return !call->node->place.workspace || control_node_is_gone(call->node);
+}
+
 static void settle(void *context)
 {
     struct control_call *call = context;
@@ -52,7 +60,7 @@ static void settle(void *context)
     if ((settling & SETTLE_FILES) && workspace) {
         call->settling &= ~(unsigned)SETTLE_FILES;
         files_settle(call->mount, workspace, settle, call);
-    } else if (settling & SETTLE_NAMES) {
+    } else if ((settling & SETTLE_NAMES) && may_have_removed_a_name(call)) {
         call->settling = 0;
         notifier_settle(call->mount->control->notifier, settle, call);
     } else {
@@ -79,6 +87,16 @@ static void interrupt_request(struct control_call *call)
         TAKE(call->request.interrupted)(&call->request);
 }
 
+static void give_up(struct control_call *call)
+{
+    const struct workspace *workspace = call->node->place.workspace;
+    log_line(workspace ? workspace_name(workspace) : NULL,
+             "mkdir, rmdir and mv wait only %d s for the engine or the container; a removal or "
+             "renaming that has begun goes on, so look, and then try again",
+             (int)(ROOT_PATIENCE / SECOND));
+    abandon(call, -ETIMEDOUT);
+}
+
 static void interrupted(struct interrupt *interrupt)
 {
     struct control_call *call = CONTAINER_OF(interrupt, struct control_call, interrupt);
@@ -89,10 +107,16 @@ static void interrupted(struct interrupt *interrupt)
         answer(call, buf_bytes(&call->data));
         return;
     }
-    /* A frozen container would not even confirm a cancellation. */
-    if (call->request.call)
+    if (interrupt->overdue)
+        give_up(call);
+    else if (call->request.call) /* a frozen container would not even confirm a cancellation */
         abandon(call, -EINTR);
     interrupt_request(call);
+}
+
+void control_call_limit(struct control_call *call)
+{
+    interrupt_limit(&call->interrupt, ROOT_PATIENCE);
 }
 
 struct control_call *control_call_new(fuse_req_t req, struct control_node *node,

@@ -38,6 +38,12 @@ struct control_call {
 struct control_call *control_call_new(fuse_req_t req, struct control_node *node,
                                       void (*answer)(struct control_call *call, struct bytes data));
 
+/*
+ * For mkdir, rmdir and rename in the root. The kernel lets nobody else list it or look into it
+ * meanwhile, so the call fails with ETIMEDOUT if it takes long.
+ */
+void control_call_limit(struct control_call *call);
+
 /* An `answer` that says no more than "done". */
 void control_answer_done(struct control_call *call, struct bytes data);
 

@@ -102,6 +102,7 @@ void control_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, UNUSED m
         struct control_call *call = control_call_new(req, dir, answer_made);
         call->context = xstrdup(name);
         call->freed = free_name;
+        control_call_limit(call);
         fleet_make(dir->place.fleet, name, ctl_waiter(&call->request));
     } else if (dir->kind == CONTROL_JOBS) {
         job_make(job_request(req, dir, name, answer_entry));
@@ -170,7 +171,9 @@ static struct ctl_request *workspace_request(fuse_req_t req, const char *name)
         return NULL;
     }
     autonode struct control_node *node = control_workspace_node(mount, workspace);
-    return &control_call_new(req, node, control_answer_done)->request;
+    struct control_call *call = control_call_new(req, node, control_answer_done);
+    control_call_limit(call);
+    return &call->request;
 }
 
 void control_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)

@@ -4,6 +4,11 @@
 #include "fs/files/view.h"
 #include "fs/notifier.h"
 
+enum {
+    SHED_AT_ONCE = LINKS_MAX / 32,
+    SHED_REST_MS = 5000, /* after a search that found little to shed */
+};
+
 bool node_is_covered(const struct node *node)
 {
     /* A directory's watch hears nothing of a write by way of another directory. */
@@ -205,6 +210,33 @@ static struct node *find_or_make(struct node *dir, const struct attr *attr)
     return made;
 }
 
+/* Taking a directory's name from the kernel would cut off whoever stands in it. */
+static bool can_shed(const struct node *node)
+{
+    return node->names && node->refs == 0 && node->names->dir->dir.readers == 0 &&
+           (!node_is_dir(node) || (node->lookups == 0 && !node->dir.entries));
+}
+
+/* The kernel forgets names only when memory is short, so at the limit we let go of the oldest. */
+static bool make_room(struct tree *tree)
+{
+    uint64_t now = uv_now(tree->mount->loop);
+    if (tree->link_count < LINKS_MAX || now < tree->shed_after)
+        return tree->link_count < LINKS_MAX;
+
+    struct node *node, *next;
+    DL_FOREACH_SAFE(tree->nodes, node, next) {
+        if (tree->link_count <= LINKS_MAX - SHED_AT_ONCE)
+            return true;
+        if (can_shed(node)) {
+            node->names->dir->dir.complete = false;
+            link_revoke(node->names);
+        }
+    }
+    tree->shed_after = now + SHED_REST_MS;
+    return tree->link_count < LINKS_MAX;
+}
+
 struct link *link_learn(struct node *dir, const char *name, const struct attr *attr)
 {
     struct link *link = link_find(dir, name);
@@ -212,7 +244,7 @@ struct link *link_learn(struct node *dir, const char *name, const struct attr *a
         link_revoke(link);
         link = NULL;
     }
-    if (!link && dir->tree->link_count >= LINKS_MAX)
+    if (!link && !make_room(dir->tree))
         return NULL;
 
     autonode struct node *node = link ? node_ref(link->node) : find_or_make(dir, attr);

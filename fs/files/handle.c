@@ -76,6 +76,7 @@ void handle_unref(struct handle *handle)
     autonode struct node *node = handle->node;
     struct tree *tree = node->tree;
     leave_unheld(handle);
+    locks_release_handle(handle); /* one may have been granted after its caller had gone */
     DL_DELETE(tree->handles, handle);
     DL_DELETE2(node->file.handles, handle, prev_of_node, next_of_node);
 
@@ -89,11 +90,12 @@ void handle_unref(struct handle *handle)
 static void finish_hold(struct task *task, const struct reply *reply)
 {
     struct handle *handle = task->state;
-    if (reply->error < 0) {
+    bool superseded = task->epoch != handle->epoch; /* by one for a later back end */
+    if (reply->error == 0) {
+        node_learn(task->node, &reply->attr);
+    } else if (!superseded) {
         handle->epoch = 0;
         handle->lost = reply->error;
-    } else {
-        node_learn(task->node, &reply->attr);
     }
     handle_unref(handle);
 }
@@ -110,6 +112,7 @@ int handle_hold(struct handle *handle)
     task->request.flags = handle->access;
     task->request.handle = handle->id;
     task->state = handle_ref(handle);
+    task->epoch = handle->epoch;
     task->attempts = ATTEMPTS_MAX; /* requests that use it are right behind */
     task_send(task);
     return handle->lost;

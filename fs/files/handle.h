@@ -29,6 +29,7 @@ struct handle {
         bool proven;         /* the last write that was waited for succeeded */
         int failure;         /* of a write that had been acknowledged */
         bool failure_unseen; /* no later write has reported it */
+        bool interrupted;    /* the caller of one that is pending was told to stop */
         struct flush *flushes;
     } write;
 

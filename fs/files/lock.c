@@ -21,6 +21,10 @@
 static const uint64_t SHARED_MEMORY_SHIFT = UINT64_C(1) << 40;
 static const uint64_t SHARED_MEMORY_IN_USE = 128;
 
+enum {
+    LAST_WORD_MS = 500,
+};
+
 struct locker {
     uint64_t owner;
     uint64_t id;           /* in the container */
@@ -146,11 +150,19 @@ static void finish_lock(struct task *task, const struct reply *reply)
         reply_error(task->req, reply->error == -EBADF ? -ENOLCK : reply->error);
 }
 
-/* The lock may be granted just then, so the container has the last word. */
+/*
+ * The lock may be granted just then, so the container has the last word. If it is too slow with
+ * that, such a lock is kept until the file is unlocked or closed.
+ */
 static void cancel_wait(struct interrupt *interrupt)
 {
     struct task *task = CONTAINER_OF(interrupt, struct task, interrupt);
+    if (interrupt->overdue) {
+        task_abandon(task, -EINTR);
+        return;
+    }
     transport_cancel(task->tree->transport, task->call);
+    interrupt_wait_for(interrupt, task->req, LAST_WORD_MS);
 }
 
 static void set_waiting(struct task *task, bool wait)
@@ -188,7 +200,8 @@ static struct task *task_on_range(fuse_req_t req, struct node *node, uint64_t id
 static void finish_guard(struct task *task, const struct reply *reply)
 {
     struct task *guarded = task->state;
-    if (reply->error == 0) {
+    guarded->req = task_take_req(task);
+    if (reply->error == 0 && guarded->req) {
         task_send(guarded);
         return;
     }
@@ -196,7 +209,7 @@ static void finish_guard(struct task *task, const struct reply *reply)
         log_line(workspace_name(task->tree->workspace),
                  "a SQLite database in WAL mode is in use inside, and cannot be shared with the "
                  "host; close it there, or use another journal mode");
-    task_fail(guarded, reply->error);
+    task_fail(guarded, reply->error < 0 ? reply->error : -EINTR);
 }
 
 /* Sends the task, but for shared memory only once the guard stands. */
@@ -206,7 +219,7 @@ static void send_guarded(struct task *task, struct handle *handle)
         task_send(task);
         return;
     }
-    struct task *guard = task_on_node(NULL, handle->node, OP_LOCK, finish_guard);
+    struct task *guard = task_on_node(TAKE(task->req), handle->node, OP_LOCK, finish_guard);
     guard->request.handle = locker_get(handle, 0, true)->id;
     guard->request.mode = LOCK_TYPE_EXCLUSIVE;
     guard->request.offset = SHARED_MEMORY_IN_USE;
@@ -239,7 +252,7 @@ void files_setlk(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *fi
 
 static void finish_getlk(struct task *task, const struct reply *reply)
 {
-    if (reply->error < 0) {
+    if (reply->error < 0 || !task->req) {
         reply_error(task->req, reply->error);
         return;
     }

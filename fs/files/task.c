@@ -1,11 +1,16 @@
 #include "fs/files/task.h"
 
+#include "fs/caller.h"
 #include "fs/files/coherence.h"
 #include "fs/files/handle.h"
 #include "fs/files/view.h"
 #include "provider/base/alloc.h"
+#include "provider/base/log.h"
 
 #include <errno.h>
+
+/* The kernel lets one rename between directories run at a time, in the whole mount. */
+#define RENAME_PATIENCE (10 * SECOND)
 
 static struct task *task_new(fuse_req_t req, struct tree *tree, enum op code, finish_fn *finish)
 {
@@ -118,16 +123,61 @@ static int error_of(const struct task *task, const struct reply *reply)
     return about_node && !node_matches(task->node, &reply->attr) ? -ESTALE : reply->error;
 }
 
+static bool is_harmless(const struct request *request)
+{
+    switch (request->op) {
+    case OP_STAT:
+    case OP_READLINK:
+    case OP_READ:
+    case OP_SEEK:
+    case OP_STATFS:
+        return true;
+    case OP_LIST:
+        return request->offset == 0; /* any other may mean nothing to the next back end */
+    case OP_OPEN:
+        return !(request->flags & (OPEN_CREATE | OPEN_TRUNCATE));
+    default:
+        return false;
+    }
+}
+
+static bool is_worth_repeating(struct task *task, int error)
+{
+    /* A rename that was on its way has changed the path. */
+    if (error == -ESTALE)
+        return task->moves != task->tree->moves && !task->handle && !task->abandoned &&
+               task->attempts < ATTEMPTS_MAX;
+
+    /* Once only: it may be this very request that the container cannot bear. */
+    bool lost = error == -EIO && task->epoch != transport_epoch(task->tree->transport);
+    if (!lost || task->reconnected || !task->req || task->quiet || !is_harmless(&task->request))
+        return false;
+    task->reconnected = true;
+    return true;
+}
+
+/* A program tells its user only the errno, and not that it is the container's. */
+static void report_shortage(const struct task *task, int error)
+{
+    const char *name = workspace_name(task->tree->workspace);
+    if (error == -ENOSPC || error == -EDQUOT)
+        log_line(name, "the disk that holds workspace/ is full; remove files, there or elsewhere "
+                       "on the engine");
+    else if (error == -EMFILE || error == -ENFILE)
+        log_line(name, "the container can hold no more files open; close some");
+    else if (error == -EAGAIN && task->request.op != OP_LOCK)
+        log_line(name, "no process can be started; end some, or raise pids=");
+}
+
 static void on_reply(void *context, const struct reply *reply)
 {
     struct task *task = context;
     task->call = NULL;
     task->tree->all_doubted = false;
     const struct reply failure = {.error = error_of(task, reply)};
+    report_shortage(task, reply->error);
 
-    /* A rename that was on its way has changed the path. */
-    if (reply->error == -ESTALE && task->moves != task->tree->moves && !task->handle &&
-        !task->abandoned && task->attempts < ATTEMPTS_MAX)
+    if (is_worth_repeating(task, reply->error))
         task_send(task);
     else
         conclude(task, failure.error < 0 ? &failure : reply);
@@ -138,13 +188,36 @@ struct task *task_of_call(reply_fn *done, void *context)
     return done == on_reply ? context : NULL;
 }
 
-/* The container may be stuck, so the caller goes at once and the task finishes without them. */
-static void abandon(struct interrupt *interrupt)
+void task_abandon(struct task *task, int error)
+{
+    task->abandoned = true;
+    if (task->request.op == OP_WRITE)
+        task->handle->write.interrupted = true;
+    reply_error(task_take_req(task), error);
+    transport_cancel(task->tree->transport, task->call);
+}
+
+/* The kernel looks both names up with that lock held. */
+static bool may_hold_rename_lock(const struct task *task)
+{
+    return task->request.op == OP_RENAME ? task->at.dir != task->to.dir
+                                         : task->request.op == OP_STAT && task->at.dir;
+}
+
+static void on_interrupt(struct interrupt *interrupt)
 {
     struct task *task = CONTAINER_OF(interrupt, struct task, interrupt);
-    task->abandoned = true;
-    reply_error(task_take_req(task), -EINTR);
-    transport_cancel(task->tree->transport, task->call);
+    if (!interrupt->overdue) {
+        task_abandon(task, -EINTR);
+    } else if (task->request.op == OP_RENAME || caller_is_renaming(fuse_req_ctx(task->req)->pid)) {
+        log_line(workspace_name(task->tree->workspace),
+                 "a rename holds up other workspaces, so it waits only %d s for the container; it "
+                 "may yet happen, so look, and then try again",
+                 (int)(RENAME_PATIENCE / SECOND));
+        task_abandon(task, -ETIMEDOUT);
+    } else {
+        interrupt_watch(interrupt, task->req);
+    }
 }
 
 static void finish_probe(struct task *task, const struct reply *reply)
@@ -225,6 +298,7 @@ void task_send(struct task *task)
     int error = locate(task, &request, paths);
     if (error == 0) {
         task->moves = task->tree->moves;
+        task->epoch = transport_epoch(transport);
         task->call = task->quiet ? transport_call_quietly(transport, &request, on_reply, task)
                                  : transport_call(transport, &request, on_reply, task);
     }
@@ -235,7 +309,9 @@ void task_send(struct task *task)
         task_fail(task, error);
     } else if (task->attempts++ == 0 && task->req) {
         if (!task->interrupt.fire)
-            task->interrupt.fire = abandon;
+            task->interrupt.fire = on_interrupt;
         interrupt_watch(&task->interrupt, task->req);
+        if (may_hold_rename_lock(task))
+            interrupt_limit(&task->interrupt, RENAME_PATIENCE);
     }
 }

@@ -41,7 +41,9 @@ struct task {
     struct call *call;
     char *kept; /* `request.data`, if it may have to be sent again */
     uint64_t moves;
+    uint32_t epoch; /* the transport's, when it was sent */
     unsigned attempts;
+    bool reconnected; /* it was sent again after a back end was lost */
     struct task *prev, *next;
 };
 
@@ -57,6 +59,9 @@ void task_send(struct task *task);
 
 /* Finishes it without sending it. */
 void task_fail(struct task *task, int error);
+
+/* The container may be stuck, so the caller fails at once and the task finishes without them. */
+void task_abandon(struct task *task, int error);
 
 /* Nothing in a directory is cached until it is watched. This starts that, once. It takes NULL. */
 void task_probe(struct node *dir);

@@ -8,6 +8,7 @@
 #include "fs/files/listing.h"
 #include "fs/files/replay/replay.h"
 #include "fs/files/requests.h"
+#include "fs/files/task.h"
 #include "fs/files/view.h"
 #include "fs/notifier.h"
 #include "provider/base/alloc.h"
@@ -122,15 +123,9 @@ void files_root_removed(struct mount *mount, struct workspace *workspace)
         tree->root_generation++;
 }
 
-struct statfs_call {
-    fuse_req_t req;
-    struct tree *tree;
-};
-
-static void on_space(void *context, const struct reply *reply)
+static void finish_statfs(struct task *task, const struct reply *reply)
 {
-    autofree struct statfs_call *call = context;
-    struct statvfs *known = &call->tree->space;
+    struct statvfs *known = &task->tree->space;
     struct space space;
     if (reply->error == 0 && wire_get_space(&(struct cursor){.rest = reply->data}, &space)) {
         known->f_bsize = known->f_frsize = space.block_size;
@@ -140,18 +135,15 @@ static void on_space(void *context, const struct reply *reply)
         known->f_files = space.files;
         known->f_ffree = known->f_favail = space.files_free;
     }
-    fuse_reply_statfs(call->req, known);
-    call->tree->busy--;
-    tree_collect(call->tree);
+    if (task->req)
+        fuse_reply_statfs(task->req, known);
 }
 
 static void ask_space(fuse_req_t req, struct tree *tree, bool quiet)
 {
-    struct statfs_call *call = NEW(struct statfs_call);
-    *call = (struct statfs_call){req, tree};
-    tree->busy++;
-    (quiet ? transport_call_quietly
-           : transport_call)(tree->transport, &(struct request){.op = OP_STATFS}, on_space, call);
+    struct task *task = task_on_node(req, tree->root, OP_STATFS, finish_statfs);
+    task->quiet = quiet;
+    task_send(task);
 }
 
 void files_statfs(fuse_req_t req, struct workspace *workspace)

@@ -20,8 +20,9 @@ struct tree {
     struct node *nodes; /* all of them */
     struct node *by_ino, *by_watch;
     size_t node_count, link_count;
-    uint64_t clock; /* orders what was learnt; it is not a time */
-    uint64_t moves; /* grows when any path may have changed */
+    uint64_t shed_after; /* by the loop's clock: until then no names are let go */
+    uint64_t clock;      /* orders what was learnt; it is not a time */
+    uint64_t moves;      /* grows when any path may have changed */
 
     bool all_doubted; /* and no reply has come since */
 

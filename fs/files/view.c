@@ -156,7 +156,9 @@ void reply_stat(fuse_req_t req, struct node *node)
 int tree_full(const struct tree *tree)
 {
     log_line(workspace_name(tree->workspace),
-             "more than %d names are cached; `echo restart > status` lets go of them", LINKS_MAX);
+             "over %d names are in use, as directories or in directories that are open; work on "
+             "such a tree through exec, and remount to let go of them",
+             LINKS_MAX);
     return -ENFILE;
 }
 

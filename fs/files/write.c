@@ -3,6 +3,7 @@
  * disk. Later ones are acknowledged as they are sent, and a failure then reaches the next write,
  * and every close and fsync.
  */
+#include "fs/caller.h"
 #include "fs/files/coherence.h"
 #include "fs/files/handle.h"
 #include "fs/files/lock.h"
@@ -18,6 +19,7 @@
 enum {
     WINDOW = 2 * 1024 * 1024, /* also what a small request may have to wait behind */
     OVERHEAD = 512,           /* of each write, counted against the window */
+    HASTE_MS = 100,           /* how long a close waits if its caller has been told to stop */
 };
 
 /* A close that waits for the handle's writes. */
@@ -66,7 +68,7 @@ static void finish_write(struct task *task, const struct reply *reply)
     struct handle *handle = task->handle;
     size_t size = task->request.data.size;
     tree->write_bytes -= size + OVERHEAD;
-    handle->write.pending--;
+    handle->write.interrupted &= --handle->write.pending > 0;
     task->node->file.writes--;
     unstall(tree, task);
     node_assume(task->node, &reply->attr);
@@ -124,9 +126,15 @@ void files_write(fuse_req_t req, UNUSED fuse_ino_t id, const char *data, size_t 
     task_send(task);
 }
 
+/* The signal that led to this close is spent, and a process that is exiting takes no other. */
 static void on_flush_interrupt(struct interrupt *interrupt)
 {
-    answer_flush(CONTAINER_OF(interrupt, struct flush, interrupt), -EINTR);
+    struct flush *flush = CONTAINER_OF(interrupt, struct flush, interrupt);
+    if (!interrupt->overdue || flush->handle->write.interrupted ||
+        caller_was_killed(fuse_req_ctx(flush->req)->pid))
+        answer_flush(flush, -EINTR);
+    else
+        interrupt_watch(interrupt, flush->req);
 }
 
 void files_flush(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *file)
@@ -141,6 +149,7 @@ void files_flush(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *fi
     *flush = (struct flush){.req = req, .handle = handle, .interrupt.fire = on_flush_interrupt};
     LL_PREPEND(handle->write.flushes, flush);
     interrupt_watch(&flush->interrupt, req);
+    interrupt_limit(&flush->interrupt, HASTE_MS);
 }
 
 static void finish_fsync(struct task *task, const struct reply *reply)
