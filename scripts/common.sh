@@ -15,8 +15,8 @@ PATH=$PATH:/usr/sbin:/sbin
         apache2-utils catatonit containernetworking-plugins docker-registry
         inotify-tools libinotifytools0-dev node:nodejs openssh-server openssl podman rsync
         nftables sqlite3 tmux vim)
-    packaging_packages=(bash-completion build-essential debhelper fish lintian man-db systemd tcc
-        zsh)
+    packaging_packages=(bash-completion build-essential debhelper fish lintian man-db
+        systemd-analyze:systemd tcc zsh)
     lint_packages=(clang-format clang-tidy flake8 shellcheck)
 }
 

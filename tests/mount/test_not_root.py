@@ -19,7 +19,8 @@ printf 'echo no newline' > demo/exec
 cat demo/output
 flock demo/workspace/made sbxctl run -w demo sh -c 'flock -n made true || echo locked'
 echo piped | (cd demo/workspace/src && sbxctl run sh -c 'pwd; cat')
-script -qec 'sbxctl run -t -w demo sh -c "test -t 0 && echo terminal"' /dev/null | tr -d '\r'
+mkfifo ../keys  # at the end of its input, script would type Ctrl-D
+script -qec 'sbxctl run -t -w demo sh -c "test -t 0 && echo terminal"' /dev/null <> ../keys
 
 inotifywait -t 30 -e create --format %f demo/workspace 2> ../watching &
 until grep -qs established ../watching; do sleep 0.05; done
@@ -47,7 +48,7 @@ fusermount3 -uz sbx
 
 
 def test_a_whole_session(mount, on_path):
-    sbx = mount(image=BUSYBOX, user=USER, start=False, env=on_path)
+    sbx = mount(image=BUSYBOX, user=USER, network=None, start=False, env=on_path)
     result = run(
         *(*sbx.engine.enter, *sbx.as_user, "bash", "-exc", SESSION, "bash"),
         *("-o", ",".join(sbx.settings())),

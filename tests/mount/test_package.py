@@ -75,7 +75,7 @@ def test_a_clone_installs_with_meson_and_as_a_package(mount, tmp_path):
         assert (root / "usr" / name).is_file()
 
     for installed in (root, tmp_path / "by-meson"):
-        do_the_main_job(mount(image=BUSYBOX, start=False), installed)
+        do_the_main_job(mount(image=BUSYBOX, network=None, start=False), installed)
 
 
 def test_the_package_asks_for_all_that_the_scripts_install_to_build():
