@@ -7,6 +7,7 @@ import ipaddress
 import json
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -221,11 +222,22 @@ def test_a_mount_elsewhere_learns_the_addresses_of_the_engines_host(mount, site)
     assert len(sbx.containers()) == 2
 
 
+def test_a_hardened_workspace_sleeps_and_wakes_on_the_shell_transport(mount, docker_site):
+    hardened = "run_as=1000:1000,read_only_root,transport=shell"
+    demo = make_demo(fenced(mount, docker_site.engine, hardened), docker_site)
+    demo.write("sleep_after", "1s")
+    demo.wait_status("stopped")
+    demo.write("sleep_after", "never")
+    check(docker_site, demo.exec(docker_site.command))
+
+
 def test_a_workspace_from_the_pool(mount, docker_site):
     sbx = fenced(mount, docker_site.engine, "pool=1")
     spare = ["ps", "--quiet", "--no-trunc", f"--filter=label=sbxfs.deployment={sbx.deployment}"]
     spare += ["--filter=label=app.kubernetes.io/component=sandbox"]
     started = wait_for(lambda: sbx.engine.docker(*spare).stdout.split(), "the pool to fill")
+    wait_for(lambda: "sbxfs-agent" in sbx.engine.docker("top", *started).stdout, "its agent")
+    time.sleep(0.5)  # for the greeting
     demo = make_demo(sbx, docker_site)
     assert demo.container in started
     check(docker_site, demo.exec(docker_site.command))

@@ -10,7 +10,8 @@ import sys
 
 
 def answer(query, address):
-    question = query[12 : query.index(0, 12) + 5]
+    end = query.index(0, 12) + 5
+    question = query[12:end]
     found = question[-4:-2] == b"\0\1"
     head = query[:2] + b"\x81\x80\0\1\0" + bytes([found]) + bytes(4)
     record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address)

@@ -70,10 +70,11 @@ int fence_start(const struct docker *docker, const struct record *record, struct
 {
     /* Another mount must not take the fence down between its start and the container's. */
     autounlock struct lock lock = {0};
-    enum container_state state;
     int error = lock_take(docker, record, &lock, why);
-    if (error == 0)
-        error = container_look(docker, record->container, &state, why);
+    if (error < 0)
+        return error;
+    enum container_state state;
+    error = container_look(docker, record->container, &state, why);
     if (error < 0)
         return error;
     if (state != CONTAINER_STOPPED)
