@@ -15,7 +15,7 @@ from .paths import SBXFS
 from .process import run, wait_for
 from .user import as_user
 
-SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|Sanitizer:DEADLYSIGNAL|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|:DEADLYSIGNAL|: runtime error: ")
 
 
 def write(path, text):
@@ -61,6 +61,7 @@ class Mount:
             **engine.environment(),
             "HOME": str(self.dir),
             "ASAN_OPTIONS": f"log_path={self.dir}/sanitizer:detect_stack_use_after_return=1",
+            "TSAN_OPTIONS": f"log_path={self.dir}/sanitizer",
             "UBSAN_OPTIONS": f"log_path={self.dir}/sanitizer:halt_on_error=1:print_stacktrace=1",
             **(env or {}),
         }
