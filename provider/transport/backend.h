@@ -13,6 +13,9 @@ struct backend_ops {
     /* Copies what it needs of the request. It never reports from within this. */
     void (*send)(struct backend *backend, uint64_t id, const struct request *request);
 
+    /* How many bytes it has sent that the container has not taken. */
+    size_t (*backlog)(struct backend *backend);
+
     /* Started or not, and also from within a report. It reports nothing afterwards. */
     void (*destroy)(struct backend *backend);
 };

@@ -9,7 +9,8 @@
 
 enum {
     READ_SIZE = 64 * 1024,
-    READS_PER_TURN = 16, /* then other workspaces have their turn */
+    READS_PER_TURN = 16,           /* then other workspaces have their turn */
+    TURN_NANOSECONDS = 250 * 1000, /* likewise */
     BULK_SIZE = 32 * 1024,
     COMPLAINT_MAX_SIZE = 200,
     SHRINK_AFTER_MS = 2000,
@@ -20,6 +21,8 @@ struct pump {
     struct pump_reader *reader;
     struct buf in, out, complaint;
     size_t expected;
+    uint64_t turn_ends;
+    bool yielded; /* the reader has more to do before anything is read */
     bool blocked; /* the stream takes no more until it polls writable */
     bool unread;  /* reading stopped short of EAGAIN */
     int failure;  /* from a send, to be reported from the loop */
@@ -81,6 +84,17 @@ void pump_send(struct pump *pump, struct bytes data)
     pump_output(pump);
 }
 
+size_t pump_backlog(const struct pump *pump)
+{
+    return pump->out.size;
+}
+
+bool pump_yield(struct pump *pump)
+{
+    pump->yielded = uv_hrtime() > pump->turn_ends;
+    return pump->yielded;
+}
+
 static void end(struct pump *pump, int error)
 {
     uv_poll_stop(&pump->poll);
@@ -101,10 +115,21 @@ static void note_complaint(struct pump *pump, const char *text, size_t size)
         buf_consume(&pump->complaint, pump->complaint.size - COMPLAINT_MAX_SIZE);
 }
 
+/* Returns false if the pump has been freed. */
+static bool offer(struct pump *pump)
+{
+    pump->yielded = false;
+    pump->expected = pump->reader->received(pump->reader, &pump->in);
+    return pump->stream != NULL;
+}
+
 /* Returns false if the pump has ended or been freed. */
 static bool receive(struct pump *pump)
 {
-    for (int i = 0; i < READS_PER_TURN; i++) {
+    pump->turn_ends = uv_hrtime() + TURN_NANOSECONDS;
+    if (pump->yielded && !offer(pump))
+        return false;
+    for (int i = 0; i < READS_PER_TURN && !pump->yielded; i++) {
         enum channel channel;
         size_t room = MAX(pump->expected, (size_t)READ_SIZE);
         char *tail = buf_reserve(&pump->in, room);
@@ -122,8 +147,7 @@ static bool receive(struct pump *pump)
             continue;
         }
         pump->in.size += (size_t)got;
-        pump->expected = pump->reader->received(pump->reader, &pump->in);
-        if (!pump->stream)
+        if (!offer(pump))
             return false;
     }
     return true;
@@ -133,7 +157,7 @@ static bool receive(struct pump *pump)
 static void on_shrink(uv_timer_t *timer)
 {
     struct pump *pump = timer->data;
-    if (pump->in.size == 0)
+    if (pump->in.size == 0 && !pump->yielded)
         buf_free(&pump->in);
     if (pump->out.size == 0)
         buf_free(&pump->out);

@@ -3,6 +3,7 @@
 
 #include "provider/engine/stream.h"
 
+#include <stdbool.h>
 #include <uv.h>
 
 struct pump;
@@ -31,3 +32,12 @@ struct buf *pump_output(struct pump *pump);
 
 /* Appends to the output, but spares bulk data the copy if the stream takes it at once. */
 void pump_send(struct pump *pump, struct bytes data);
+
+/* How much output the stream has yet to take. */
+size_t pump_backlog(const struct pump *pump);
+
+/*
+ * For `received`: whether it is other workspaces' turn. If so it should return, and is called again
+ * with `in` and the bytes consumed from it untouched.
+ */
+bool pump_yield(struct pump *pump);

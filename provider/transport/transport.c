@@ -12,6 +12,9 @@
 enum {
     BEAT_MS = 5000,
     SILENT_BEATS_MAX = 6,
+    UNANSWERED_MAX = 256 * 1024,
+    HEADER_SIZE_MAX = 1024, /* of a request, without its paths, texts and data */
+    BACKLOG_SLACK = 8 * 1024 * 1024,
     KEEP_ALIVE_MS = 4 * 60 * 1000, /* socket proxies drop a stream that is idle for ten minutes */
 };
 
@@ -25,7 +28,9 @@ struct call {
     uint64_t id;
     enum call_state state;
     struct expectation expected;
+    size_t size; /* of the request, or a little more */
     bool quiet;
+    bool prompt; /* it is to be answered without waiting for anything */
     int error;
     reply_fn *done;
     void *context;
@@ -48,7 +53,7 @@ struct transport {
     bool asked;                    /* the owner knows of the waiting calls */
     uv_idle_t turn;
 
-    size_t prompt_calls; /* sent, and to be answered without waiting for anything */
+    size_t sent_size, prompt_calls; /* of those in `sent` */
     unsigned silent_beats;
     uv_timer_t heart;
 
@@ -60,9 +65,18 @@ struct transport {
 static void on_turn(uv_idle_t *turn);
 static void on_beat(uv_timer_t *heart);
 
-static bool is_prompt(enum op op)
+static bool is_prompt(const struct request *request)
 {
-    return op <= OP_PING && op != OP_SYNC && op != OP_LOCK;
+    if (request->op == OP_LOCK)
+        return !(request->flags & LOCK_WAIT);
+    return request->op <= OP_PING && request->op != OP_SYNC;
+}
+
+static size_t size_of(const struct request *request)
+{
+    return HEADER_SIZE_MAX + (request->at.dir ? strlen(request->at.dir) : 0) +
+           (request->to.dir ? strlen(request->to.dir) : 0) + request->args.size +
+           request->env.size + request->data.size;
 }
 
 void transport_hold(struct transport *transport)
@@ -138,7 +152,10 @@ static void send_call(struct transport *transport, struct call *call, const stru
 {
     call->state = CALL_SENT;
     HASH_ADD(hh, transport->sent, id, sizeof call->id, call);
-    transport->prompt_calls += is_prompt(request->op);
+    call->prompt = is_prompt(request);
+    call->size = size_of(request);
+    transport->prompt_calls += call->prompt;
+    transport->sent_size += call->size;
     set_pace(transport, BEAT_MS);
     transport->backend->ops->send(transport->backend, call->id, request);
 }
@@ -215,7 +232,10 @@ void transport_cancel(struct transport *transport, struct call *call)
     if (call->state == CALL_WAITING) {
         DL_DELETE(transport->waiting, call);
         doom(transport, call, -EINTR);
-    } else if (call->state == CALL_SENT && !is_prompt(call->expected.op)) {
+    } else if (call->state == CALL_SENT && !call->prompt) {
+        /* Whoever waits for a lock stays until the container has answered. */
+        call->prompt = call->expected.op == OP_LOCK;
+        transport->prompt_calls += call->prompt;
         const struct request cancel = {.op = OP_CANCEL, .offset = call->id};
         transport_call_quietly(transport, &cancel, NULL, NULL);
     }
@@ -269,7 +289,7 @@ static void detach(struct transport *transport, int error)
     backend->ops->destroy(backend);
     transport->epoch += transport->admitted; /* until then, no handle has reached it */
     transport->admitted = false;
-    transport->prompt_calls = 0;
+    transport->sent_size = transport->prompt_calls = 0;
     uv_timer_set_repeat(&transport->heart, 0);
     uv_timer_stop(&transport->heart);
 
@@ -315,6 +335,23 @@ static struct call *find_sent(const struct transport *transport, uint64_t id)
     return call;
 }
 
+/* Only an answer to this one is a sign of life, or it could be withheld for ever. */
+static const struct call *oldest_prompt(const struct transport *transport)
+{
+    const struct call *call = transport->sent;
+    while (call && !call->prompt)
+        call = call->hh.next;
+    return call;
+}
+
+/* Each answer can cause further requests, which must not pile up unread or unanswered. */
+static bool keeps_up(const struct transport *transport)
+{
+    struct backend *backend = transport->backend;
+    return HASH_COUNT(transport->sent) <= UNANSWERED_MAX &&
+           backend->ops->backlog(backend) <= transport->sent_size + BACKLOG_SLACK;
+}
+
 void transport_deliver(struct transport *transport, uint64_t id, const struct reply *reply)
 {
     struct call *call = find_sent(transport, id);
@@ -322,11 +359,15 @@ void transport_deliver(struct transport *transport, uint64_t id, const struct re
         transport_lose(transport, "the container sent an impossible reply");
         return;
     }
-    HASH_DEL(transport->sent, call);
-    if (is_prompt(call->expected.op)) {
-        transport->prompt_calls--;
-        transport->silent_beats = 0;
+    if (!keeps_up(transport)) {
+        transport_lose(transport, "the container answers, but leaves requests to pile up");
+        return;
     }
+    if (call->prompt && call == oldest_prompt(transport))
+        transport->silent_beats = 0;
+    HASH_DEL(transport->sent, call);
+    transport->prompt_calls -= call->prompt;
+    transport->sent_size -= call->size;
 
     /* The kernel takes ENOSYS to mean that the whole mount lacks the operation. */
     const struct reply unsupported = {.error = -EOPNOTSUPP};

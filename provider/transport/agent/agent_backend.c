@@ -3,57 +3,71 @@
 #include "provider/base/alloc.h"
 #include "provider/transport/pump.h"
 
+#include <errno.h>
+#include <sys/inotify.h>
+
 struct agent_backend {
     struct backend backend;
     struct pump_reader reader;
     struct stream *stream; /* until the pump takes it */
     struct pump *pump;
     bool *destroyed; /* the flag of whoever is reporting */
+
+    struct cursor changes; /* what is left of their frame */
+    uint64_t changes_id;
+    bool amid_rename; /* its halves are reported in one turn of the loop */
 };
 
-static bool report_changes(struct transport *transport, const struct frame *frame,
-                           const bool *destroyed)
+static int report_change(struct agent_backend *agent)
 {
-    struct cursor in = {.rest = frame->body};
     struct change change;
-    while (!*destroyed && wire_get_change(&in, &change))
-        transport_notify(transport, frame->id, &change);
-    return !in.bad;
+    if (!wire_get_change(&agent->changes, &change))
+        return -EPROTO;
+    agent->amid_rename = (change.mask & IN_MOVED_FROM) && !agent->amid_rename;
+    transport_notify(agent->backend.transport, agent->changes_id, &change);
+    return 0;
 }
 
-/* Returns false if the frame is malformed. */
-static bool report(struct transport *transport, const struct frame *frame, const bool *destroyed)
+/* Reports one reply or change at most. Returns as wire_take_frame() does. */
+static int report_next(struct agent_backend *agent, struct buf *in)
 {
-    if (frame->kind == FRAME_CHANGES)
-        return report_changes(transport, frame, destroyed);
+    if (agent->changes.rest.size > 0)
+        return report_change(agent);
+
+    struct frame frame;
+    int missing = wire_take_frame(in, &frame);
+    agent->amid_rename = false;
+    if (missing != 0)
+        return missing;
+    if (frame.kind == FRAME_CHANGES) {
+        agent->changes = (struct cursor){.rest = frame.body};
+        agent->changes_id = frame.id;
+        return 0;
+    }
 
     struct reply reply;
-    if (frame->kind != FRAME_REPLY || wire_get_reply(frame->body, &reply) < 0)
-        return false;
-    transport_deliver(transport, frame->id, &reply);
-    return true;
+    if (frame.kind != FRAME_REPLY || wire_get_reply(frame.body, &reply) < 0)
+        return -EPROTO;
+    transport_deliver(agent->backend.transport, frame.id, &reply);
+    return 0;
 }
 
 static size_t on_received(struct pump_reader *reader, struct buf *in)
 {
     struct agent_backend *agent = CONTAINER_OF(reader, struct agent_backend, reader);
-    struct transport *transport = agent->backend.transport;
     bool destroyed = false;
     agent->destroyed = &destroyed;
 
-    struct frame frame;
     int missing;
-    while ((missing = wire_take_frame(in, &frame)) == 0) {
-        bool sound = report(transport, &frame, &destroyed);
+    do {
+        missing = report_next(agent, in);
         if (destroyed)
             return 0;
-        if (!sound)
-            break;
-    }
+    } while (missing == 0 && (agent->amid_rename || !pump_yield(agent->pump)));
     agent->destroyed = NULL;
-    if (missing > 0)
+    if (missing >= 0)
         return (size_t)missing;
-    transport_lose(transport, "the agent sent a malformed frame");
+    transport_lose(agent->backend.transport, "the agent sent a malformed frame");
     return 0;
 }
 
@@ -85,6 +99,11 @@ static void send_request(struct backend *backend, uint64_t id, const struct requ
         buf_append(pump_output(pump), WIRE_FILLER, sizeof WIRE_FILLER);
 }
 
+static size_t backlog(struct backend *backend)
+{
+    return pump_backlog(agent_of(backend)->pump);
+}
+
 static void destroy(struct backend *backend)
 {
     struct agent_backend *agent = agent_of(backend);
@@ -98,7 +117,7 @@ static void destroy(struct backend *backend)
 
 struct backend *agent_backend_new(struct stream *stream)
 {
-    static const struct backend_ops ops = {"agent", start, send_request, destroy};
+    static const struct backend_ops ops = {"agent", start, send_request, backlog, destroy};
     struct agent_backend *agent = NEW(struct agent_backend);
     agent->backend.ops = &ops;
     agent->reader = (struct pump_reader){on_received, on_ended};

@@ -233,6 +233,11 @@ static void shell_send(struct backend *backend, uint64_t id, const struct reques
     uv_timer_start(&shell->timer, on_timer, 0, 0);
 }
 
+static size_t shell_backlog(struct backend *backend)
+{
+    return pump_backlog(CONTAINER_OF(backend, struct shell, backend)->pump);
+}
+
 static void shell_start(struct backend *backend, uv_loop_t *loop)
 {
     struct shell *shell = CONTAINER_OF(backend, struct shell, backend);
@@ -270,7 +275,8 @@ static void shell_destroy(struct backend *backend)
 
 struct backend *shell_backend_new(struct stream *stream, const char *secret)
 {
-    static const struct backend_ops ops = {"shell", shell_start, shell_send, shell_destroy};
+    static const struct backend_ops ops = {"shell", shell_start, shell_send, shell_backlog,
+                                           shell_destroy};
     struct shell *shell = NEW(struct shell);
     shell->backend.ops = &ops;
     shell->stream = stream;
