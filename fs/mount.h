@@ -27,6 +27,16 @@ struct mount {
     bool silenced;
 };
 
+/*
+ * Whether the kernel holds callers to the modes too. It would take a guarded entry for nobody's,
+ * and an owner other than root could no longer do all that the workspace's user may.
+ */
+static inline bool kernel_checks_modes(const struct mount *mount)
+{
+    const struct settings *settings = mount->settings;
+    return settings->allow_other && settings->trust && mount->owner == 0 && settings->uid == 0;
+}
+
 static inline struct mount *mount_of(fuse_req_t req)
 {
     return fuse_req_userdata(req);

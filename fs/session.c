@@ -118,6 +118,8 @@ int session_mount(struct session *session, const char *path, const struct mount_
     mount->path = session->path = xstrdup(path);
 
     autofree char *argument = options_for_libfuse(options, mount->settings);
+    if (kernel_checks_modes(mount))
+        fuse_opt_add_opt(&argument, "default_permissions");
     char program[] = "sbxfs";
     struct fuse_args arguments = FUSE_ARGS_INIT(2, ((char *[]){program, argument}));
 

@@ -72,6 +72,9 @@ void link_doubt(struct link *link)
 
 static void entries_doubt(struct node *dir)
 {
+    if (dir->dir.doubted)
+        return;
+    dir->dir.doubted = true;
     for (struct link *link = dir->dir.entries; link; link = link->hh.next)
         link_doubt(link);
 }
@@ -171,12 +174,14 @@ void name_changed(struct node *dir, const char *name)
 static void link_confirm(struct link *link)
 {
     link->fresh = link->dir->watch != 0;
+    link->dir->dir.doubted = false;
     link->seen = ++link->dir->tree->clock;
     view_guard(link);
 }
 
 struct link *link_assume(struct node *dir, const char *name, struct node *node)
 {
+    dir->tree->reshapes += node_is_dir(node);
     struct link *link = link_add(dir, name, node);
     link_confirm(link);
     return link;

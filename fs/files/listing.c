@@ -72,7 +72,8 @@ static bool add_link(fuse_req_t req, struct buf *out, size_t size, struct link *
     const struct fuse_entry_param entry =
         plus ? view_entry(link) : (struct fuse_entry_param){.attr = view_stat(link->node)};
     bool added = add_entry(req, out, size, link->name, &entry, link->position + DOTS);
-    link->node->lookups += added && plus;
+    if (added && plus)
+        node_remember(link->node);
     return added;
 }
 

@@ -12,6 +12,15 @@
 #include <errno.h>
 #include <limits.h>
 
+static void answer_lookup(fuse_req_t req, struct link *link)
+{
+    int error = req ? may_find(req, link->node) : 0;
+    if (error < 0)
+        reply_error(req, error);
+    else
+        reply_entry(req, link);
+}
+
 static void finish_lookup(struct task *task, const struct reply *reply)
 {
     struct node *dir = task->at.dir;
@@ -23,7 +32,7 @@ static void finish_lookup(struct task *task, const struct reply *reply)
     }
     struct link *link = link_learn(dir, task->at.name, &reply->attr);
     if (link)
-        reply_entry(task->req, link);
+        answer_lookup(task->req, link);
     else
         reply_error(task->req, tree_full(task->tree));
 }
@@ -42,7 +51,7 @@ static void look_up(fuse_req_t req, struct node *dir, const char *name)
     if (error < 0) {
         reply_error(req, error);
     } else if (link && link->fresh && node_is_current(link->node)) {
-        reply_entry(req, link);
+        answer_lookup(req, link);
     } else {
         autonode struct node *kept = node_ref(dir);
         bool unknown = !link;

@@ -5,6 +5,7 @@
 #include "fs/files/requests.h"
 #include "fs/files/symlink.h"
 #include "fs/files/view.h"
+#include "fs/notifier.h"
 #include "provider/base/alloc.h"
 
 #include <errno.h>
@@ -49,6 +50,14 @@ static void finish_make(struct task *task, const struct reply *reply)
         return;
     }
     node_assume(task->at.dir, &reply->dir_attr);
+
+    /* It was replaced at once. The kernel would refuse that node, and never tell us to forget it.
+     */
+    if ((reply->attr.mode ^ task->request.mode) & S_IFMT) {
+        task->crossed = true;
+        reply_error(task->req, -EEXIST);
+        return;
+    }
     struct link *link = link_learn(task->at.dir, task->at.name, &reply->attr);
     if (!link) {
         task->crossed = true;
@@ -190,10 +199,11 @@ void files_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 static void move(struct node *node, struct link *from, const struct spot *to)
 {
     struct link *link = link_assume(to->dir, to->name, node);
-    link->told = from->told;
+    link->shown = from->shown;
+    link->told = from->told || !from->shown;
     link_remove(from);
     node->fresh = false;
-    if (!link->fresh)
+    if (!link->fresh || !link->shown)
         link_doubt(link);
 }
 
@@ -214,7 +224,7 @@ static void exchange(struct task *task)
 /* Whether our picture of both names still is the one that the kernel acted on, and can follow. */
 static bool can_follow(const struct task *task, const struct reply *reply)
 {
-    if (!task->node || task->node == task->victim ||
+    if (!task->node || task->node == task->victim || task->abandoned ||
         known_at(task->at.dir, task->at.name) != task->node ||
         node_is_within(task->to.dir, task->node))
         return false;
@@ -225,6 +235,23 @@ static bool can_follow(const struct task *task, const struct reply *reply)
             !node_is_within(task->at.dir, task->victim));
 }
 
+/*
+ * The kernel has the node at `to`, or after an interrupt does not, and we cannot keep in step. A
+ * directory never gets a name again, or its links would be judged by a depth that it may not have.
+ */
+static void lose_track(struct node *node, const struct spot *to)
+{
+    struct tree *tree = to->dir->tree;
+    notifier_drop_entry(tree->notifier, node_id(to->dir), to->name);
+    if (!node || !node_is_dir(node))
+        return;
+    node_unindex(node);
+    if (node->names)
+        name_changed(node->names->dir, node->names->name);
+    if (tree->moving == node)
+        node_unref(TAKE(tree->moving));
+}
+
 static void finish_rename(struct task *task, const struct reply *reply)
 {
     if (reply->error < 0) {
@@ -233,6 +260,9 @@ static void finish_rename(struct task *task, const struct reply *reply)
     }
     if (!can_follow(task, reply)) {
         task->crossed = true;
+        lose_track(task->node, &task->to);
+        if (task->request.flags & RENAME_EXCHANGE)
+            lose_track(task->victim, &task->at);
     } else if (task->request.flags & RENAME_EXCHANGE) {
         exchange(task);
     } else {
@@ -256,6 +286,12 @@ static int may_rename(fuse_req_t req, const struct node *from, const struct node
     return error;
 }
 
+static bool is_shown(const struct node *dir, const char *name)
+{
+    const struct link *link = link_find(dir, name);
+    return link && link->shown;
+}
+
 void files_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
                   const char *new_name, unsigned flags)
 {
@@ -266,6 +302,11 @@ void files_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_
     int error = from->tree != to->tree ? -EXDEV : may_rename(req, from, moved, to, victim);
     if (error == 0 && (flags & ~(unsigned)(RENAME_NOREPLACE | RENAME_EXCHANGE)))
         error = -EINVAL;
+
+    /* We must know which node the kernel takes to another depth. It looks again after this. */
+    if (error == 0 && from != to &&
+        (!is_shown(from, name) || ((flags & RENAME_EXCHANGE) && !is_shown(to, new_name))))
+        error = -ESTALE;
     if (error < 0) {
         reply_error(req, error);
         return;

@@ -43,7 +43,7 @@ static void link_free(struct link *link)
     if (node_is_dir(node))
         node->dir.depth = node_depth(node);
     HASH_DEL(dir->dir.entries, link);
-    LL_DELETE(node->names, link);
+    DL_DELETE(node->names, link);
     dir->tree->link_count--;
     dir->tree->moves++;
     free(link);
@@ -98,8 +98,15 @@ void node_unref(struct node *node)
     release(node);
 }
 
+void node_remember(struct node *node)
+{
+    node->lookups++;
+    node->tree->lookups++;
+}
+
 void node_forget(struct node *node, uint64_t count)
 {
+    node->tree->lookups -= count;
     node->lookups -= count;
     if (node->lookups > 0)
         return;
@@ -107,7 +114,7 @@ void node_forget(struct node *node, uint64_t count)
     node->file.delivered = 0;
 
     struct link *link, *next;
-    LL_FOREACH_SAFE(node->names, link, next) {
+    DL_FOREACH_SAFE(node->names, link, next) {
         link->told = false;
         if (link->dir->dir.readers == 0) {
             link->dir->dir.complete = false;
@@ -145,12 +152,21 @@ bool node_matches(const struct node *node, const struct attr *attr)
             (known->birth == attr->birth || known->birth == 0 || attr->birth == 0));
 }
 
-uint32_t node_depth(const struct node *dir)
+static void set_depth(struct node *dir, uint32_t depth)
 {
-    uint32_t depth = 0;
-    for (; dir->names; dir = dir->names->dir)
-        depth++;
-    return depth + dir->dir.depth;
+    dir->dir.depth = depth;
+    dir->dir.measured = dir->tree->reshapes;
+}
+
+/* It is remembered, because a workspace can have it asked for every entry that it lists. */
+uint32_t node_depth(struct node *dir)
+{
+    uint32_t steps = 0;
+    const struct node *above = dir;
+    for (; above->names && above->dir.measured != dir->tree->reshapes; above = above->names->dir)
+        steps++;
+    set_depth(dir, above->dir.depth + steps);
+    return dir->dir.depth;
 }
 
 bool node_is_within(const struct node *node, const struct node *dir)
@@ -197,7 +213,9 @@ struct link *link_add(struct node *dir, const char *name, struct node *node)
     link->node = node;
     link->position = ++dir->dir.last_position;
     HASH_ADD_KEYPTR(hh, dir->dir.entries, link->name, (unsigned)size, link);
-    LL_PREPEND(node->names, link);
+    DL_PREPEND(node->names, link);
+    if (node_is_dir(node))
+        set_depth(node, node_depth(dir) + 1);
     dir->tree->link_count++;
     return link;
 }

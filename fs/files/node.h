@@ -13,15 +13,16 @@
 #include <sys/stat.h>
 
 enum {
-    LINKS_MAX = 2 * 1000 * 1000, /* in one tree */
+    LINKS_MAX = 1024 * 1024, /* in one tree */
 };
 
 struct link {
     struct node *dir, *node;
-    struct link *next; /* the node's next name */
-    uint64_t position; /* in listings; the table is in this order */
-    uint64_t seen;     /* by the tree's clock */
+    struct link *prev, *next; /* among the node's names */
+    uint64_t position;        /* in listings; the table is in this order */
+    uint64_t seen;            /* by the tree's clock */
     bool fresh, told;
+    bool shown; /* the kernel has been given this node for the name, to cache or not */
     UT_hash_handle hh;
     char name[];
 };
@@ -40,12 +41,14 @@ struct node {
     struct {
         struct link *entries;
         uint64_t last_position;
-        uint64_t changed; /* by the tree's clock: when a name last came or went unseen */
-        uint32_t depth;   /* that it had when it lost its name */
-        uint32_t readers; /* open handles and listings, for which all entries are kept */
-        uint32_t misses;  /* lookups that had to ask */
-        bool complete;    /* `entries` has every name */
-        bool probed;      /* the container has been asked to watch it */
+        uint64_t changed;  /* by the tree's clock: when a name last came or went unseen */
+        uint64_t measured; /* the tree's `reshapes`, when `depth` was right */
+        uint32_t depth;    /* it keeps that when it loses its name */
+        uint32_t readers;  /* open handles and listings, for which all entries are kept */
+        uint32_t misses;   /* lookups that had to ask */
+        bool complete;     /* `entries` has every name */
+        bool doubted;      /* every entry is, and none has been confirmed since */
+        bool probed;       /* the container has been asked to watch it */
     } dir;
 
     struct {
@@ -87,6 +90,8 @@ void node_unref(struct node *node);
 DEFINE_CLEANUP(struct node, node_unref)
 #define autonode CLEANUP(node_unrefp)
 
+/* The kernel has been given it once more, or lets go of it so many times. */
+void node_remember(struct node *node);
 void node_forget(struct node *node, uint64_t count);
 
 /* Frees every node and link, whatever refers to them. */
@@ -99,7 +104,7 @@ bool node_matches(const struct node *node, const struct attr *attr);
 void node_unindex(struct node *node);
 
 /* How many directories lie between the root and its entries: 0 for the root. */
-uint32_t node_depth(const struct node *dir);
+uint32_t node_depth(struct node *dir);
 
 /* Whether `node` is `dir` or lies beneath it. */
 bool node_is_within(const struct node *node, const struct node *dir);

@@ -48,8 +48,12 @@ static void describe(struct handle *handle, struct fuse_file_info *file)
     file->fh = (uintptr_t)handle;
     file->noflush = handle->access == OPEN_READ && !node->file.lockers;
 
-    /* Pages that nobody is reading would only cost a copy, and split unaligned writes. */
-    handle->direct = handle->access == OPEN_WRITE && !(file->flags & O_DSYNC) && is_only(handle);
+    /*
+     * Pages that nobody is reading would only cost a copy, and split unaligned writes. But only a
+     * write through them clears set-id bits.
+     */
+    handle->direct = handle->access == OPEN_WRITE && !(file->flags & O_DSYNC) && is_only(handle) &&
+                     !(node->attr.mode & (S_ISUID | S_ISGID));
     file->direct_io = handle->direct;
 
     if (handle->access == OPEN_READ && is_only(handle) && node_is_current(node) && node->attr_told)
@@ -142,7 +146,7 @@ static void answer_create(struct task *task, const struct reply *reply)
     describe(handle, &task->file);
     const struct fuse_entry_param entry = view_entry(node->names);
     if (fuse_reply_create(task->req, &entry, &task->file) == 0)
-        node->lookups++;
+        node_remember(node);
     else
         handle_unref(handle);
 }

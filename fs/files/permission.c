@@ -75,6 +75,11 @@ int may_access(fuse_req_t req, const struct node *node, int mask)
     return error < 0 ? error : may_workspace_user(node, mask);
 }
 
+int may_find(fuse_req_t req, const struct node *node)
+{
+    return is_opened_unasked(node) && !owns(req, node) ? may_use(req, node, R_OK | W_OK) : 0;
+}
+
 int may_remove(fuse_req_t req, const struct node *dir, const struct node *victim)
 {
     int error = may_use(req, dir, W_OK | X_OK);

@@ -13,5 +13,6 @@ int may_access(fuse_req_t req, const struct node *node, int mask);
 
 /* These pass anyone but a stranger, as the container will have its say. */
 int may_use(fuse_req_t req, const struct node *node, int mask);
+int may_find(fuse_req_t req, const struct node *node);
 int may_remove(fuse_req_t req, const struct node *dir, const struct node *victim);
 int may_set(fuse_req_t req, const struct node *node, struct request *request, bool by_handle);

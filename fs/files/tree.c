@@ -39,7 +39,7 @@ static void tree_free(struct tree *tree)
 
 void tree_collect(struct tree *tree)
 {
-    if (tree->root->lookups == 0 && workspace_status(tree->workspace) == WORKSPACE_GONE &&
+    if (tree->lookups == 0 && workspace_status(tree->workspace) == WORKSPACE_GONE &&
         tree->busy == 0 && !uv_is_closing((uv_handle_t *)&tree->hold_timer))
         tree_free(tree);
 }
@@ -113,7 +113,7 @@ void files_lookup_root(fuse_req_t req, struct workspace *workspace)
         .entry_timeout = CACHE_TIMEOUT,
     };
     if (fuse_reply_entry(req, &entry) == 0)
-        tree->root->lookups++;
+        node_remember(tree->root);
 }
 
 void files_root_removed(struct mount *mount, struct workspace *workspace)

@@ -23,6 +23,8 @@ struct tree {
     uint64_t shed_after; /* by the loop's clock: until then no names are let go */
     uint64_t clock;      /* orders what was learnt; it is not a time */
     uint64_t moves;      /* grows when any path may have changed */
+    uint64_t reshapes;   /* grows when any directory's depth may have */
+    uint64_t lookups;    /* the kernel's count, over all nodes */
 
     bool all_doubted; /* and no reply has come since */
 

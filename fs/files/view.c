@@ -113,10 +113,18 @@ bool is_open_to_all(const struct node *dir)
     return !dir->tree->mount->settings->allow_other || (dir->attr.mode & search) == search;
 }
 
+bool is_opened_unasked(const struct node *node)
+{
+    const struct mount *mount = node->tree->mount;
+    return (S_ISFIFO(node->attr.mode) || S_ISSOCK(node->attr.mode)) &&
+           mount->settings->allow_other && !kernel_checks_modes(mount);
+}
+
 struct fuse_entry_param view_entry(struct link *link)
 {
-    bool cached = link->fresh && is_open_to_all(link->dir);
+    bool cached = link->fresh && is_open_to_all(link->dir) && !is_opened_unasked(link->node);
     link->told |= cached;
+    link->shown = true;
     return (struct fuse_entry_param){
         .ino = node_id(link->node),
         .attr = view_stat(link->node),
@@ -168,5 +176,5 @@ void reply_entry(fuse_req_t req, struct link *link)
         return;
     const struct fuse_entry_param entry = view_entry(link);
     if (fuse_reply_entry(req, &entry) == 0)
-        link->node->lookups++;
+        node_remember(link->node);
 }

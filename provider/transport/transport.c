@@ -233,9 +233,6 @@ void transport_cancel(struct transport *transport, struct call *call)
         DL_DELETE(transport->waiting, call);
         doom(transport, call, -EINTR);
     } else if (call->state == CALL_SENT && !call->prompt) {
-        /* Whoever waits for a lock stays until the container has answered. */
-        call->prompt = call->expected.op == OP_LOCK;
-        transport->prompt_calls += call->prompt;
         const struct request cancel = {.op = OP_CANCEL, .offset = call->id};
         transport_call_quietly(transport, &cancel, NULL, NULL);
     }

@@ -104,6 +104,19 @@ def test_events_go_on_after_a_restart(sbx):
         assert watcher.drain() == ["CREATE,ISDIR a/b/c"]
 
 
+def test_a_watch_outlives_its_workspace(sbx):
+    """The kernel keeps a watched file after it has let go of every directory above it."""
+    demo = sbx.mkdir()
+    (demo.files / "f").touch()
+    command = ["inotifywait", "-m", demo.files / "f"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as watcher:
+        assert any(b"established" in line for line in watcher.stderr)
+        demo.write("status", "destroy")
+        sbx.mkdir("next")  # by now the first is forgotten
+        watcher.kill()
+    assert os.listdir(sbx.mkdir("last").files) == []
+
+
 def test_libinotifytools_finds_the_new_content_when_it_hears(ws):
     class Event(ctypes.Structure):
         _fields_ = [(name, ctypes.c_uint32) for name in ("wd", "mask", "cookie", "len")]

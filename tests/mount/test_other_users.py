@@ -1,11 +1,13 @@
 """With allow_other, another user can do only what the modes allow."""
 
+import errno
+import os
 import pwd
 import re
 
 import pytest
 
-from rig import USER, as_user, run
+from rig import USER, as_user, raises_errno, run
 
 SETUP = """
 mkdir private open sticky sticky/theirs; chmod 700 private; chmod 777 open; chmod 1777 sticky
@@ -15,9 +17,9 @@ chmod 600 secret; chmod 666 shared private/f sticky/f; git init -q open/reposito
 
 
 @pytest.fixture
-def other(shared):
+def other(request, shared):
     """Runs a script in workspace/ as another user, after the owner has filled the caches."""
-    ws = shared("allow_other")
+    ws = shared(getattr(request, "param", "allow_other"))
     ws.exec(SETUP)
     run("grep", "-rq", "nothing like this", ws.files, check=False)
 
@@ -70,3 +72,33 @@ def test_closing_a_directory_shuts_out_what_was_cached(other):
 def test_a_guarded_entry_is_not_really_nobodys(other):
     assert (other.ws.files / "open" / "repository" / ".git").stat().st_uid == 65534
     assert "denied" in other("touch open/repository/.git/x", user=65534).stderr
+
+
+def test_a_write_clears_set_id_bits(other):
+    (other.ws.files / "shared").chmod(0o6777)
+    assert other("echo x >> shared").returncode == 0
+    assert other.ws.inside("stat -c %a shared").stdout == "777\n"
+
+
+@pytest.mark.parametrize("other", ["allow_other", "allow_other,trust"], indirect=True)
+def test_a_fifo_is_held_to_its_mode(other):
+    other.ws.exec("mkfifo -m 644 closed; mkfifo -m 666 common")
+    run("ls", "-l", other.ws.files)
+    assert "denied" in other("exec 3<> closed").stderr
+    assert other("exec 3<> common").returncode == 0
+
+
+@pytest.mark.parametrize("other", ["allow_other,trust"], indirect=True)
+def test_with_trust_a_directory_closes_at_once(other):
+    directory = other.ws.files / "sticky"
+    inner = directory / "f"
+    for _ in range(200):
+        directory.chmod(0o755)
+        inner.read_text()
+        directory.chmod(0o700)
+        os.seteuid(pwd.getpwnam(USER).pw_uid)
+        try:
+            with raises_errno(errno.EACCES):
+                inner.read_text()
+        finally:
+            os.seteuid(0)

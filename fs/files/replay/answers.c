@@ -23,7 +23,7 @@ static void reply_former(fuse_req_t req, struct node *node)
 {
     const struct fuse_entry_param entry = {.ino = node_id(node), .attr = view_stat(node)};
     if (fuse_reply_entry(req, &entry) == 0)
-        node->lookups++;
+        node_remember(node);
 }
 
 /* Attributes that lag behind the kernel's own writes would cut its copy of the file short. */

@@ -7,6 +7,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <limits.h>
 #include <sys/inotify.h>
 #include <sys/socket.h>
 
@@ -266,7 +267,8 @@ void replay_change(struct node *dir, struct node *subject, const struct change *
 {
     /* A watch would keep the directory in the kernel. */
     bool may_be_watched = dir->lookups > 0 && !dir->tree->mount->settings->ro;
-    struct replay *replay = may_be_watched ? replay_get(dir->tree) : NULL;
+    bool within_reach = node_depth(dir) < PATH_MAX / 2; /* of the worker's one path */
+    struct replay *replay = may_be_watched && within_reach ? replay_get(dir->tree) : NULL;
     if (!replay || !has_room(replay))
         return;
 
