@@ -45,5 +45,6 @@ subdir('fs')
 subdir('data')
 
 if get_option('tests')
+  subdir('tests/tools')
   subdir('tests/unit')
 endif
