@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 enum {
-    LOADER_ARGUMENTS = 5, /* sh -c LOADER sbxfs SIZE */
+    LOADER_ARGUMENTS = 5, /* at least: sh -c LOADER sbxfs SIZE */
     READ_SIZE = 64 * 1024,
 };
 
@@ -65,7 +65,7 @@ static void receive(struct buf *in)
 
 int main(int count, char **arguments)
 {
-    if (count != LOADER_ARGUMENTS || !strstr(arguments[2], ".sbxfs-agent"))
+    if (count < LOADER_ARGUMENTS || !strstr(arguments[2], ".sbxfs-agent"))
         return execv("/bin/busybox", arguments);
 
     autobuf struct buf in = {0};
