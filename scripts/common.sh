@@ -8,7 +8,7 @@ PATH=$PATH:/usr/sbin:/sbin
 # shellcheck disable=SC2034
 {
     build_packages=(gcc libc6-dev meson ninja-build pkg-config libfuse3-dev libcurl4-openssl-dev
-        libcjson-dev libuv1-dev uthash-dev)
+        libcjson-dev libuv1-dev libwslay-dev libyaml-dev uthash-dev)
     engine_packages=(dockerd:docker.io docker:docker-cli curl iproute2 iptables)
     bench_packages=(busybox-static fuse3 git mmdebstrap procps python3 sshfs)
     test_packages=(libcmocka-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
@@ -17,6 +17,7 @@ PATH=$PATH:/usr/sbin:/sbin
         nftables sqlite3 tmux vim)
     packaging_packages=(bash-completion build-essential debhelper fish lintian man-db
         systemd-analyze:systemd tcc zsh)
+    cluster_packages=(containernetworking-plugins ctr:containerd openssl)
     lint_packages=(clang-format clang-tidy flake8 shellcheck)
 }
 
@@ -97,6 +98,17 @@ install_packages() {
     say "Installing ${packages[*]}"
     apt_install "${packages[@]}" || die "apt could not install them: see its message above"
     disable_services "${services[@]}"
+}
+
+# Debian has no kubelet, so the test cluster's programs come from conda-forge. Fails if they are
+# missing and so is micromamba.
+install_kubernetes() {
+    local prefix=${SBXFS_CACHE:-/var/cache/sbxfs}/kubernetes micromamba
+    [[ ! -x $prefix/bin/kubelet ]] || return 0
+    micromamba=$(command -v micromamba) || return
+    say "Installing Kubernetes in $prefix with micromamba"
+    as_root "$micromamba" create --yes --quiet --prefix "$prefix" --channel conda-forge etcd \
+        kubernetes-{server,node,client}=1.34 || die "micromamba could not install it"
 }
 
 # build DIR [MESON_OPTION...]

@@ -18,7 +18,7 @@ Workspaces, cheapest first:
 
 Engines, each in a network namespace of its own, which the daemons on it join:
 
-    engine          the session's Docker
+    engine          the session's Docker; with --kubernetes its cluster (rig/fixtures_kubernetes.py)
     podman          the session's Podman
     private_engine  a Docker of the test's own, to stop or restart. BUSYBOX imports fastest.
     scratch         a directory for the session with a short path, open to all users
@@ -71,6 +71,7 @@ MOUNTS = pytest.StashKey[list]()  # those that a test uses
 FAILED = pytest.StashKey[bool]()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session):
     if os.geteuid() != 0:
         raise pytest.UsageError("the mount tests start engines, which needs root: use sudo")
@@ -106,7 +107,10 @@ def scratch(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def engine(scratch):
+def engine(request, scratch):
+    if request.config.getoption("kubernetes"):
+        yield request.getfixturevalue("cluster")
+        return
     with Engine(scratch) as started:
         yield started
 
@@ -172,6 +176,9 @@ def shared(request, engine, shared_workspaces):
         if key in shared_workspaces and not shared_workspaces[key].mount.mounted:
             shared_workspaces.pop(key).mount.close()  # aborted when another test hung
         if key not in shared_workspaces:
+            if len(shared_workspaces) >= engine.shared_workspaces:
+                oldest = next(other for other in shared_workspaces if other not in lent)
+                shared_workspaces.pop(oldest).mount.close()
             with contextlib.ExitStack() as stack:
                 made = stack.enter_context(Mount(engine, *options, image=image))
                 request.node.stash[MOUNTS].append(made)

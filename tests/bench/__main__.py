@@ -9,10 +9,11 @@ from rig import DEBIAN, SBXFS, Engine, run
 from rig.janitor import Janitor
 
 from . import rows_files, rows_docker, rows_sbxctl, rows_resources  # noqa: F401 (in this order)
+from . import rows_kubernetes  # noqa: F401
 from .harness import ROWS, Bench
 from .report import print_heading, print_line
 
-GROUPS = ["main", "further"]
+GROUPS = ["main", "further", "kubernetes"]
 GIT_CONFIG = """
 [safe]
 directory = *

@@ -8,7 +8,7 @@ import time
 from functools import cached_property
 from pathlib import Path
 
-from rig import Mount
+from rig import Cluster, Mount
 
 from .sides import SSHFS_TUNED, Local, Sbxfs, Sshfs
 from .trees import Tree
@@ -52,6 +52,10 @@ class Bench(contextlib.ExitStack):
         if self.arguments.tree:
             return Tree.copied(self.scratch / "project", self.arguments.tree)
         return self.generate("project", files=3171, size=36_000_000, directories=320)
+
+    @cached_property
+    def cluster(self):
+        return self.enter_context(Cluster(self.scratch))
 
     def generate(self, name, **shape):
         return Tree.generated(self.scratch / name, seed=self.arguments.seed, **shape)

@@ -21,13 +21,6 @@ def deadline(workspace):
     return datetime.fromisoformat(workspace.read("expires").replace("Z", "+00:00")).timestamp()
 
 
-def await_stop(engine, container):
-    """Returns the Unix time at which it stopped."""
-    engine.docker("wait", container, timeout=30)
-    finished = engine.inspect(container)["State"]["FinishedAt"]
-    return datetime.fromisoformat(finished[:19] + "+00:00").timestamp()
-
-
 def test_forms(sbx):
     demo = sbx.mkdir()
     demo.write("expires", "+2h")
@@ -64,7 +57,7 @@ def test_expiry_and_revival(sbx):
     with raises_errno(errno.EIO, errno.EKEYEXPIRED):
         demo.exec("sleep 60")
     assert demo.read("status") == "expired"
-    await_stop(sbx.engine, demo.container)
+    sbx.engine.await_stop(demo.container)
 
     with raises_errno(errno.EKEYEXPIRED):
         os.listdir(demo.files)
@@ -81,7 +74,7 @@ def test_expiry_and_revival(sbx):
     assert int(demo.exec(f"cat {COPY}")) == deadline(demo)
 
     demo.write("expires", "now")
-    assert demo.read("status") == "expired" and not demo.inspect()["State"]["Running"]
+    assert demo.read("status") == "expired" and not demo.started()
 
 
 @pytest.mark.parametrize("kind, image", [("engine", DEBIAN), ("podman", BUSYBOX)])
@@ -96,7 +89,7 @@ def test_containers_stop_themselves_with_no_mount(request, mount, kind, image):
     sbx.stop()
 
     for container, moment in due.items():
-        assert 0 <= await_stop(sbx.engine, container) - moment < 5
+        assert 0 <= sbx.engine.await_stop(container) - moment < 5
     sbx.remount()
     assert (extended.read("status"), shortened.read("status")) == ("expired", "expired")
 
@@ -108,28 +101,28 @@ def test_it_stops_itself_after_an_engine_restart(mount, private_engine):
     sbx.stop()
     private_engine.restart()
     private_engine.docker("start", container)
-    assert await_stop(private_engine, container) >= due
+    assert private_engine.await_stop(container) >= due
 
 
 def test_nothing_inside_moves_the_deadline(sbx):
     demo = sbx.create("demo", "grace=0")
     demo.write("expires", "2s")
     demo.exec(f"echo 9999999999 >{COPY}; kill -WINCH 1")
-    await_stop(sbx.engine, demo.container)
+    sbx.engine.await_stop(demo.container)
     sbx.ctl("gc")
     assert (sbx.names(), sbx.volumes()) == ([], [])
 
 
 def test_the_waiter_survives_its_workspace(mount, image):
     demo = mount("pids=32", image=image).mkdir()
-    started = demo.inspect()["State"]["StartedAt"]
+    started = demo.started()
     demo.exec(f"echo junk >{COPY}; kill -WINCH 1; pkill -x sleep || killall sleep || true")
 
     # Each nudge makes it fork, while this takes every process that there is to be had.
     hog = "(while :; do sleep 1 & kill -WINCH 1; done) 2>/dev/null"
     demo.exec(f"{hog} || true; n=0; while [ $((n += 1)) -lt 5000 ]; do kill -WINCH 1; done")
     wait_for(lambda: not demo.info()["busy"])
-    assert demo.inspect()["State"]["StartedAt"] == started and demo.read("status") == "running"
+    assert demo.started() == started and demo.read("status") == "running"
 
 
 def test_collection(mount, engine):

@@ -42,7 +42,7 @@ def test_waking_is_transparent(request, mount, kind, transport, image):
             return demo.read("status") == "stopped"
 
         wait_for(looked_at_and_stopped)
-        assert looked_at_and_stopped() and not demo.inspect()["State"]["Running"]
+        assert looked_at_and_stopped() and not demo.started()
 
         demo.write("sleep_after", "never")
         assert demo.exec(listing) == before
@@ -55,7 +55,7 @@ def test_what_keeps_it_awake(sbx):
     names = ["command", "server", "writer", "lock", "outsider", "never", "idle"]
     sbx.ctl("\n".join(f"create {name} sleep_after=1h" for name in names))
     command, server, writer, lock, outsider, never, idle = all_ = list(map(sbx.workspace, names))
-    starts = [workspace.inspect()["State"]["StartedAt"] for workspace in all_]
+    starts = [workspace.started() for workspace in all_]
 
     server.exec("sleep 600 & echo $! >pid")
     sbx.engine.docker("exec", "--detach", outsider.container, "sleep", "600")
@@ -73,7 +73,7 @@ def test_what_keeps_it_awake(sbx):
         for workspace, started in zip(all_[1:-1], starts[1:]):
             state = workspace.inspect()["State"]
             assert (state["Running"], state["StartedAt"]) == (True, started), workspace.name
-    assert command.inspect()["State"]["StartedAt"] == starts[0]
+    assert command.started() == starts[0]
 
     server.exec("kill $(cat pid)")
     for workspace in (command, server, writer, lock):
@@ -110,12 +110,12 @@ def test_another_mounts_use_keeps_it_awake(sbx, mount):
     other = mount(image=BUSYBOX, deployment=sbx.deployment)
     here, there = sbx.create("demo", "sleep_after=1h"), other.workspace("demo")
     wait_for(there.path.exists)
-    started = here.inspect()["State"]["StartedAt"]
+    started = here.started()
     with (there.files / "file").open("w") as file:
         here.write("sleep_after", "1s")
         time.sleep(LONG_ENOUGH)
         file.write("kept")
-    assert here.inspect()["State"]["StartedAt"] == started
+    assert here.started() == started
     there.wait_status("stopped")
     here.wait_status("stopped")
     assert (here.files / "file").read_text() == "kept"

@@ -29,7 +29,7 @@ def test_mkdir_info_and_rmdir(sbx):
         **dict.fromkeys(["run", "repo", "ref", "commit", "progress", "error"]),
         "name": "demo",
         "status": "running",
-        "provider": "docker",
+        "provider": sbx.engine.provider,
         "container": sbx.containers()[0],
         "transport": "agent",
         "image": BUSYBOX,
@@ -71,7 +71,10 @@ def test_status_verbs(sbx):
 
     demo.write("status", "\ufeff  STOP \r\n")
     assert demo.read("status") == "stopped"
-    assert demo.inspect()["State"]["ExitCode"] == 0, "it was killed, and did not end by itself"
+    if sbx.engine.provider == "docker":
+        assert demo.inspect()["State"]["ExitCode"] == 0, "it was killed, and did not end by itself"
+    else:
+        assert sbx.containers() == []
     demo.write("status", "stopped")
     demo.write("status", "\n")
     with raises_errno(errno.EINVAL):
@@ -80,12 +83,12 @@ def test_status_verbs(sbx):
     assert demo.read("status") == "stopped"
 
     demo.write("status", "Running")
-    started = demo.inspect()["State"]["StartedAt"]
+    started = demo.started()
     assert "sleep 600" not in demo.exec("ps")
     demo.write("status", "start")
-    assert demo.inspect()["State"]["StartedAt"] == started
+    assert demo.started() == started
     demo.write("status", "restart")
-    assert demo.inspect()["State"]["StartedAt"] != started
+    assert demo.started() != started
     assert (demo.files / "file").read_text() == "kept\n"
 
     demo.write("status", "destroy")

@@ -1,5 +1,6 @@
 """Real engines and real mounts, for the tests and the benchmark. conftest.py is the guide."""
 
+from .cluster import Cluster
 from .engine import BUSYBOX, DEBIAN, Engine
 from .mount import Mount, Workspace
 from .paths import BUILD, ROOT, SBXCTL, SBXFS
@@ -14,6 +15,7 @@ __all__ = [
     "SBXCTL",
     "SBXFS",
     "USER",
+    "Cluster",
     "Engine",
     "Mount",
     "Workspace",

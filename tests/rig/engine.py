@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
 
 from .paths import ROOT
@@ -31,19 +32,29 @@ def rootfs(image):
     return Path(run(script, *ROOTFS_ARGUMENTS[image], timeout=900).stdout.strip())
 
 
+def unix_time(text):
+    return datetime.fromisoformat(text[:19] + "+00:00").timestamp()
+
+
 class Engine:
     """As a context manager, it is started on entry and removed with all it holds on exit."""
 
-    def __init__(self, scratch, kind="docker", options=()):
+    provider = "docker"
+    mount_options = ()  # what a mount needs to use it
+    shared_workspaces = 100  # how many of those a session may keep running
+
+    def __init__(self, scratch, kind="docker", options=(), directory=None):
         self.kind = kind
         self.options = list(options)  # as scripts/engine takes them
-        self.dir = Path(tempfile.mkdtemp(prefix="engine-", dir=scratch))
+        self.dir = directory or Path(tempfile.mkdtemp(prefix="engine-", dir=scratch))
         self.dir.chmod(0o755)
         self.socket = self.dir / "sock"
         self.url = f"unix://{self.socket}"
         self.enter = ["nsenter", f"--net={self.dir / 'net'}"]  # prefix: run in its network
         self._imported = set()
-        self._ports = itertools.count(20000)
+        # pytest-xdist's workers may share an engine.
+        worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+        self._ports = itertools.count(20000 + 500 * worker)
 
     def __enter__(self):
         self.start()
@@ -76,8 +87,25 @@ class Engine:
         options.setdefault("env", self.environment())
         return run("docker", *arguments, **options)
 
+    def exec(self, container, *command, user=None, **options):
+        """Runs a command in a container's /workspace. Takes and returns the same as rig.run."""
+        flags = ["--workdir=/workspace"]
+        flags += ["--interactive"] if "input" in options else []
+        flags += [f"--user={user}"] if user else []
+        return self.docker("exec", *flags, container, *command, **options)
+
     def inspect(self, name, kind="container"):
         return json.loads(self.docker(kind, "inspect", name).stdout)[0]
+
+    def started(self, container):
+        """Something that is different for each start of the container, or None unless it runs."""
+        state = self.inspect(container)["State"]
+        return state["StartedAt"] if state["Running"] else None
+
+    def await_stop(self, container):
+        """Returns the Unix time at which it stopped."""
+        self.docker("wait", container, timeout=30)
+        return unix_time(self.inspect(container)["State"]["FinishedAt"])
 
     def containers(self, deployment=None):
         """The ids of all containers, or of one deployment's."""

@@ -78,7 +78,7 @@ class Mount:
 
     def settings(self):
         """The argument of each -o."""
-        options = [f"deployment={self.deployment}"]
+        options = [*self.engine.mount_options, f"deployment={self.deployment}"]
         options += [f"image={self.image}"] if self.image else []
         options += [f"network={self.network}"] if self.network else []
         return options + self.options
@@ -239,15 +239,13 @@ class Workspace:
     def inspect(self):
         return self.engine.inspect(self.container)
 
-    def inside(self, script, *arguments, user=None, **options):
-        """Runs `sh -c script` in /workspace by the docker CLI, not by sbxfs. Returns as rig.run."""
+    def started(self):
+        return self.engine.started(self.container)
+
+    def inside(self, script, *arguments, **options):
+        """Runs `sh -c script` in /workspace by the engine, not by sbxfs. As Engine.exec."""
         self._entered = True
-        flags = ["--workdir=/workspace"]
-        flags += ["--interactive"] if "input" in options else []
-        flags += [f"--user={user}"] if user else []
-        return self.engine.docker(
-            "exec", *flags, self.container, "sh", "-c", script, "sh", *arguments, **options
-        )
+        return self.engine.exec(self.container, "sh", "-c", script, "sh", *arguments, **options)
 
     def empty(self):
         """Removes everything in workspace/."""

@@ -1,0 +1,163 @@
+"""What a workspace is on Kubernetes: its claim, its pod and its fence."""
+
+import contextlib
+import errno
+import ipaddress
+import json
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rig import BUSYBOX, raises_errno, run, wait_for
+
+
+def test_the_pod_is_confined(ws, cluster):
+    status = dict(re.findall(r"(\w+):\s*(.*)", ws.exec("cat /proc/self/status")))
+    assert int(status["CapBnd"], 16) == 0b11111011  # CHOWN to SETUID, without DAC_READ_SEARCH
+    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    assert ws.exec("test -e /var/run/secrets || stat -f -c '%T %b' /tmp") == "tmpfs 262144\n"
+
+    pod = cluster.pod(ws.container)["spec"]
+    assert pod["enableServiceLinks"] is False
+    assert pod["containers"][0]["resources"] == {
+        "limits": {"cpu": "1", "memory": str(2 << 30)},
+        "requests": {"cpu": "100m", "memory": str(512 << 20)},
+    }
+    assert ws.info()["limits"]["unenforced"] == ["pids"]
+
+
+def test_orphans_are_reaped(image_ws):
+    orphan = image_ws.exec("sh -c 'sleep 0.2 & echo $!'").strip()
+    wait_for(lambda: image_ws.exec(f"test -e /proc/{orphan} || echo gone"), "it to be reaped")
+
+
+def test_the_claim(mount, cluster):
+    sbx = mount("storage_class=local", image=BUSYBOX)
+    demo = sbx.create("a_", "storage=1G run='ci #1'")
+    (claim,) = cluster.get("pvc", sbx.deployment)
+    assert claim["spec"]["resources"]["requests"]["storage"] == str(1 << 30)
+    assert claim["spec"]["storageClassName"] == "local"
+    assert claim["metadata"]["annotations"]["sbxfs.run"] == demo.info()["run"] == "ci #1"
+
+    # Deleting the claim destroys the workspace, though its pod holds on to it.
+    cluster.kubectl("delete", "pvc", claim["metadata"]["name"], "--timeout=30s")
+    assert (sbx.names(), sbx.containers()) == ([], [])
+
+
+def test_a_deleted_or_evicted_pod_comes_back_with_its_files(mount, cluster):
+    sbx = mount(image=BUSYBOX)
+    demo = sbx.create("demo", "expires=1h")
+    demo.exec("for dir in /workspace ~ /cache /etc; do echo $dir >$dir/file; done")
+    deadline = demo.read("expires")
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": demo.container}}
+    path = f"/api/v1/namespaces/sbxfs/pods/{demo.container}/eviction"
+
+    for arguments in ["delete", "pod", demo.container], ["create", f"--raw={path}", "-f-"]:
+        cluster.kubectl(*arguments, input=json.dumps(eviction))
+        demo.wait_status("stopped")
+        kept = demo.exec("cat file ~/file /cache/file; test ! -e /etc/file")
+        assert kept.split() == ["/workspace", "/home/sandbox", "/cache"]
+    assert demo.read("expires") == deadline
+
+
+def test_hardened_mode_is_admitted_as_restricted(mount, cluster, namespace):
+    name, kubeconfig = namespace("enforce: baseline", "enforce: restricted")
+    sbx = mount(f"kubeconfig={kubeconfig}", image=BUSYBOX)
+    with raises_errno(errno.EACCES):
+        sbx.create()
+    assert "PodSecurity" in sbx.log() and "run_as=1000:1000" in sbx.log()
+
+    demo = sbx.create("demo", "run_as=1000:1000 read_only_root")
+    demo.exec("touch ~/a /cache/a /tmp/a; mkdir -m 700 private; ! touch /etc/a")
+    demo.write("status", "restart")
+    assert demo.exec("stat -c '%u %a' . private") == "1000 755\n1000 700\n"
+    assert len(cluster.get("pods", namespace=name)) == 1
+
+
+def test_settings_that_do_not_apply_are_refused(mount):
+    for option, cause in [
+        ("pids=100", "provider=kubernetes cannot enforce pids"),
+        ("engine=unix:///nowhere", "engine is for provider=docker"),
+        ("network=office", 'no network "office"'),
+        ("namespace=No_Such", "cannot be a namespace"),
+        ("provider=docker,namespace=a", "namespace is for provider=kubernetes"),
+    ]:
+        sbx = mount(option, start=False)
+        assert cause in run(*sbx.command(), env=sbx.env, check=False).stderr and not sbx.mounted
+    sbx = mount()
+    with raises_errno(errno.EINVAL):
+        sbx.create("demo", "pids=100")
+    assert "cannot enforce pids" in sbx.log()
+
+
+# ---- The fence ----
+
+
+def test_a_fence_that_is_not_enforced_is_refused(mount, cluster):
+    sbx = mount("network=fenced", image=BUSYBOX)
+    with ThreadPoolExecutor() as pool:
+        attempts = [pool.submit(sbx.create, *line) for line in (["a"], ["b", "network=none"])]
+    assert [attempt.exception().errno for attempt in attempts] == [errno.EOPNOTSUPP] * 2
+    for network in "fenced", "none":
+        assert re.search(f"network={network} is refused.*not enforce.*network=bridge", sbx.log())
+    assert sbx.names() == []
+    wait_for(lambda: not cluster.get("pods,pvc,networkpolicies,leases", sbx.deployment))
+
+
+def enforce(cluster, deployment, allowed):
+    """Stands in for a network plugin: the next pod may connect to the ports that `allowed` picks
+    from its policy's, and to nothing else. Returns the policy."""
+
+    def find(kind):
+        found = cluster.get(kind, deployment)
+        return next((o for o in found if "beacon" not in o["metadata"]["name"]), None)
+
+    def process(uid):
+        for groups in Path("/proc").glob("[0-9]*/cgroup"):
+            with contextlib.suppress(OSError):
+                if uid in groups.read_text() and groups.with_name("comm").read_text() == "sleep\n":
+                    return groups.parent.name
+
+    uid = wait_for(lambda: find("pods"), "the pod")["metadata"]["uid"]
+    policy = find("networkpolicies")["spec"]
+    ports = allowed([port["port"] for port in policy["egress"][0]["ports"]])
+    rules = [f"-A OUTPUT -p tcp --dport {port} -j ACCEPT" for port in ports]
+    rules = "\n".join(["*filter", ":OUTPUT DROP", *rules, "COMMIT\n"])
+    pid = wait_for(lambda: process(uid), "the pod's network")
+    run("nsenter", "--net", f"--target={pid}", "iptables-restore", input=rules)
+    return policy
+
+
+def lets_through(policy, text):
+    address = ipaddress.ip_address(text)
+    peers = [peer for rule in policy["egress"] for peer in rule["to"]]
+    return any(
+        address in ipaddress.ip_network(block["cidr"])
+        and not any(address in ipaddress.ip_network(hole) for hole in block.get("except", []))
+        for block in (peer["ipBlock"] for peer in peers if "ipBlock" in peer)
+    )
+
+
+def test_each_pod_must_prove_its_fence(mount, cluster):
+    sbx = mount("network=fenced,allow_net=10.1.0.0/16", image=BUSYBOX)
+    with ThreadPoolExecutor() as pool:
+        enforcing = pool.submit(enforce, cluster, sbx.deployment, list)
+        demo = sbx.create()
+    assert demo.exec("echo kept >file; ls -A /tmp") == "" and demo.read("status") == "running"
+    wait_for(lambda: sbx.containers() == [demo.container], "the beacon to go")
+
+    # Nothing is sent to these addresses.
+    policy = enforcing.result()
+    assert policy["policyTypes"] == ["Ingress", "Egress"] and "ingress" not in policy
+    public = ["8.8.8.8", "2606:4700::1", "10.1.2.3"]
+    private = ["10.2.0.1", "192.168.1.1", "169.254.169.254", "fd00::1", "fe80::1", "2002::1"]
+    assert [text for text in public + private if lets_through(policy, text)] == public
+
+    # A pod that reaches nothing at all has proved nothing.
+    demo.write("status", "stop")
+    with ThreadPoolExecutor() as pool, raises_errno(errno.EIO):
+        pool.submit(enforce, cluster, sbx.deployment, lambda ports: [])
+        os.listdir(demo.files)
+    assert "cannot be checked" in sbx.log() and demo.read("status") == "stopped"
+    assert len(sbx.volumes()) == 1

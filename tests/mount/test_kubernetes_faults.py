@@ -1,0 +1,121 @@
+"""When the cluster says no, is slow, or goes away."""
+
+import errno
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from rig import BUSYBOX, raises_errno, wait_for
+
+EVERYTHING = "pods,pvc,leases,networkpolicies"
+
+
+@pytest.mark.parametrize(
+    "options, error, cause",
+    [
+        ("image=127.0.0.1:1/absent", errno.ENOENT, "connection refused"),
+        ("image=localhost/absent", errno.ENOENT, "not present with pull policy of Never"),
+        ("cpu=50,start_timeout=3s", errno.ENOSPC, "Insufficient cpu"),
+        ("storage_class=absent,start_timeout=3s", errno.ENOSPC, '"absent" not found'),
+        ("storage=1T", errno.EDQUOT, "exceeded quota: sbxfs, requested: requests.storage"),
+        ("memory=200G", errno.EDQUOT, "exceeded quota: sbxfs, requested: limits.memory"),
+    ],
+    ids=["pull", "local", "schedule", "bind", "claim-quota", "pod-quota"],
+)
+def test_a_refusal_gives_the_reason_and_leaves_nothing(mount, cluster, namespace, options, error, cause):
+    name, kubeconfig = namespace()
+    sbx = mount(f"kubeconfig={kubeconfig}", options, image=BUSYBOX)
+    with raises_errno(error):
+        sbx.create()
+    assert cause in sbx.log()
+    assert (sbx.names(), cluster.get(EVERYTHING, namespace=name)) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "old, new, cause",
+    [
+        ("watch, create, delete]", "watch, delete]", 'cannot create resource "pods"'),
+        ("[pods/exec]", "[pods/log]", 'cannot get resource "pods/exec"'),
+    ],
+    ids=["pods", "exec"],
+)
+def test_a_missing_permission_is_named(mount, cluster, namespace, old, new, cause):
+    name, kubeconfig = namespace(old, new)
+    sbx = mount(f"kubeconfig={kubeconfig}", image=BUSYBOX)
+    with raises_errno(errno.EACCES):
+        sbx.create()
+    assert cause in sbx.log() and "examples/kubernetes" in sbx.log()
+    assert (sbx.names(), cluster.get(EVERYTHING, namespace=name)) == ([], [])
+
+
+def test_a_pending_workspace_says_why_and_can_be_destroyed(mount, cluster):
+    sbx = mount("storage_class=absent", image=BUSYBOX)
+    (sbx / "demo").mkdir()
+    demo = sbx.workspace("demo")
+    wait_for(lambda: '"absent" not found' in (demo.info()["progress"] or ""))
+    demo.write("status", "destroy")
+    assert cluster.get(EVERYTHING, sbx.deployment) == []
+
+
+def test_throttling_and_an_outdated_watch(mount, cluster):
+    with cluster.proxy() as (kubeconfig, proxy):
+        (proxy / "outdate").touch()
+        sbx = mount(f"kubeconfig={kubeconfig}", image=BUSYBOX)
+        wait_for((proxy / "gone").exists, "the server to answer 410")
+        demo = sbx.mkdir()
+        (proxy / "outdate").unlink()
+        cluster.kubectl("annotate", "pvc", demo.container, "--overwrite", "sbxfs.sleep-after=60000")
+        wait_for(lambda: demo.read("sleep_after") == "1m", "the watch to recover")
+        demo.write("status", "stop")
+
+        def lists():
+            lines = (proxy / "requests").read_text().splitlines()
+            return [float(line.split()[0]) for line in lines if "claims?labelSelector" in line]
+
+        before = len(lists())
+        (proxy / "throttle").touch()
+        with ThreadPoolExecutor() as pool:
+            collection = pool.submit(sbx.ctl, "gc")
+            wait_for(lambda: len(lists()) > before)
+            time.sleep(0.5)
+            (proxy / "throttle").unlink()
+        collection.result()
+        refused, repeated = lists()[before:]
+        assert repeated - refused >= 2 and sbx.log() == ""
+        sbx.stop()
+
+
+def test_the_turn_of_a_crashed_mount_is_broken(mount, cluster):
+    digest = 0xCBF29CE484222325
+    sbx = mount("storage_class=absent", image=BUSYBOX)
+    for byte in f"{sbx.deployment}/demo".encode():
+        digest = (digest ^ byte) * 0x100000001B3 % 2**64
+    metadata = {"name": f"sbxfs-name-{digest:016x}"}
+    cluster.apply({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata})
+    (sbx / "demo").mkdir()
+    assert metadata["name"] not in json.dumps(cluster.get("leases"))
+    sbx.workspace("demo").write("status", "destroy")
+
+
+@pytest.mark.timeout(180)
+def test_a_crash_of_the_api_server_loses_nothing(mount, cluster, kubeconfig):
+    port = cluster.free_port()
+    config = cluster.config({"token": cluster.token}, server=f"https://127.0.0.1:{port}")
+    with cluster.api_server(port):
+        sbx = mount(f"kubeconfig={kubeconfig(config)}", image=BUSYBOX)
+        demo = sbx.mkdir()
+        (demo.files / "file").write_text("kept")
+        demo.exec("sleep 600 &")
+
+    with raises_errno(errno.ECONNREFUSED):
+        demo.write("expires", "1h")
+    with raises_errno(errno.EIO):
+        demo.exec("true")
+    cluster.kubectl("annotate", "pvc", demo.container, "--overwrite", "sbxfs.sleep-after=60000")
+
+    with cluster.api_server(port):
+        wait_for(lambda: demo.read("sleep_after") == "1m", "the mount to catch up")
+        assert demo.exec("cat file") == "kept" and "sleep 600" in demo.exec("ps")
+        sbx.stop()
