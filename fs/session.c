@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -20,6 +21,7 @@
 enum {
     REQUESTS_PER_TURN = 32, /* then the containers have their turn */
     WARM_NANOSECONDS = 150 * 1000,
+    REST_MS = 2500,
 };
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -28,6 +30,7 @@ struct session {
     struct mount mount;
     uv_loop_t loop;
     uv_poll_t device;
+    uv_timer_t rest;
     uv_signal_t signals[COUNT_OF(ending_signals)];
     struct fuse_buf request;
     uint64_t last_request;
@@ -54,6 +57,12 @@ static void on_libfuse_log(enum fuse_log_level level, const char *format, va_lis
         log_line(NULL, "%s", text);
 }
 
+/* Nodes are small and freed in any order, so malloc would keep their memory for good. */
+static void on_rest(UNUSED uv_timer_t *rest)
+{
+    malloc_trim(0);
+}
+
 static void on_device(uv_poll_t *device, int status, UNUSED int events)
 {
     struct session *session = device->data;
@@ -66,6 +75,7 @@ static void on_device(uv_poll_t *device, int status, UNUSED int events)
         fuse_session_process_buf(fuse, &session->request);
     }
     session->last_request = uv_hrtime();
+    uv_timer_start(&session->rest, on_rest, REST_MS, 0);
     if (status < 0 || (size <= 0 && size != -EAGAIN && size != -EINTR)) {
         uv_poll_stop(device);
         session->ending = true;
@@ -101,6 +111,7 @@ static void listen_to_kernel(struct session *session)
     int fd = fuse_session_fd(session->mount.session);
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     uv_poll_init(&session->loop, &session->device, fd);
+    uv_timer_init(&session->loop, &session->rest);
     session->device.data = session;
     uv_poll_start(&session->device, UV_READABLE, on_device);
 
@@ -172,6 +183,7 @@ static void unmount(struct session *session)
         uv_run(&session->loop, UV_RUN_ONCE);
 
     uv_close((uv_handle_t *)&session->device, NULL);
+    uv_close((uv_handle_t *)&session->rest, NULL);
     for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
         uv_close((uv_handle_t *)&session->signals[i], NULL);
     control_stop_listening(mount);

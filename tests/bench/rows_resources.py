@@ -52,6 +52,24 @@ def resident_memory(bench):
         yield from lines("peak", "VmHWM")
 
 
+@row("entries")
+def entries(bench):
+    """the daemon's memory for each of 100,000 cached entries, and once they are forgotten"""
+    count = 100_000
+    with bench.sbxfs("transport=agent") as side:
+        side.workspace.exec(f"mkdir big; cd big; seq {count} | xargs touch")
+        daemon = side.sbx.process.pid
+        before = memory(daemon)
+        assert side.run("ls -l big | wc -l") == f"{count + 1}\n"
+        figures = {"sbxfs": (memory(daemon) - before) / count}
+        yield Line("daemon memory per entry", figures, under=1000, unit=lambda n: f"{n:.0f} bytes")
+
+        side.run("rm -r big")
+        time.sleep(REST)
+        figures = {"sbxfs": memory(daemon) - before}
+        yield Line("daemon memory kept afterwards", figures, under=4e6, unit=megabytes)
+
+
 @row("fleet")
 def fleet(bench):
     """200 workspaces, 20 of them running (takes minutes to set up)"""
