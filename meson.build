@@ -48,3 +48,6 @@ if get_option('tests')
   subdir('tests/tools')
   subdir('tests/unit')
 endif
+if get_option('fuzz')
+  subdir('tests/fuzz')
+endif

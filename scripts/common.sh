@@ -18,6 +18,7 @@ PATH=$PATH:/usr/sbin:/sbin
     packaging_packages=(bash-completion build-essential debhelper fish lintian man-db
         systemd-analyze:systemd tcc zsh)
     cluster_packages=(containernetworking-plugins ctr:containerd openssl)
+    fuzz_packages=(clang libclang-rt-dev)
     lint_packages=(clang-format clang-tidy flake8 shellcheck)
 }
 

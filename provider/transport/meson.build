@@ -23,6 +23,20 @@ shell_scripts = custom_target(
   capture: true,
 )
 
+# The part that needs no engine, and that is fuzzed.
+transport_core_sources = files(
+  'check.c',
+  'pump.c',
+  'shell/answer.c',
+  'shell/backend.c',
+  'shell/conduits.c',
+  'shell/files.c',
+  'shell/listing.c',
+  'shell/processes.c',
+  'shell/task.c',
+  'transport.c',
+)
+
 transport = declare_dependency(
   link_with: static_library(
     'transport',
@@ -31,17 +45,8 @@ transport = declare_dependency(
     'agent/agent_backend.c',
     'agent/direct.c',
     'agent/launch.c',
-    'check.c',
-    'pump.c',
-    'shell/answer.c',
-    'shell/backend.c',
-    'shell/conduits.c',
     'shell/connect.c',
-    'shell/files.c',
-    'shell/listing.c',
-    'shell/processes.c',
-    'shell/task.c',
-    'transport.c',
+    transport_core_sources,
     dependencies: [engine, wire, uv],
     build_by_default: false,
   ),

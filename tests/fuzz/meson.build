@@ -1,0 +1,22 @@
+# Only what the targets reach is compiled, which keeps a short run short.
+fuzzed = static_library(
+  'fuzzed',
+  '../../ctl/scanner.c',
+  '../../ctl/script.c',
+  '../../provider/engine/docker/frames.c',
+  '../../provider/workspace/repo.c',
+  '../../provider/workspace/setting_types.c',
+  '../../provider/workspace/settings.c',
+  transport_core_sources,
+  dependencies: [cjson, curl, uv, wire],
+)
+
+foreach name : ['control', 'frames', 'script', 'shell', 'wire']
+  executable(
+    name,
+    name + '.c',
+    link_with: fuzzed,
+    dependencies: [cjson, curl, uv, wire],
+    link_args: '-fsanitize=fuzzer',
+  )
+endforeach
