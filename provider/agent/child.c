@@ -164,6 +164,7 @@ int child_exec(struct bytes args, struct bytes env)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    offer_to_oom_killer(getpid());
     return checked(execvp(argv[0], argv));
 }
 

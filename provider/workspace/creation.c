@@ -10,7 +10,8 @@
 #include <string.h>
 
 enum {
-    ENSURE_ATTEMPTS = 100, /* each needs another caller to have taken the name and lost it again */
+    WORKSPACES_MAX = 10000, /* in one deployment */
+    ENSURE_ATTEMPTS = 100,  /* each needs another caller to have taken the name and lost it again */
 };
 
 #define POOL_REST MINUTE /* after a spare has failed */
@@ -233,6 +234,8 @@ static void start_creation(struct fleet *fleet, const char *name, const struct s
     int error = settings_deadline(settings, now, &standing.deadline, &why);
     if (!error && fleet->closing)
         error = fail(&why, -ESHUTDOWN, "the mount is ending");
+    if (!error && !holder && HASH_CNT(by_id, fleet->by_id) >= WORKSPACES_MAX)
+        error = fail(&why, -EMLINK, "there are %d workspaces; destroy some", WORKSPACES_MAX);
     if (!error && holder && holder->hollow)
         error = fail(&why, -EEXIST, "a failed workspace has that name; remove it with rmdir");
     if (error) {

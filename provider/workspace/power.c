@@ -181,6 +181,11 @@ static int connect_backend(struct action *action)
         return 0;
 
     int error = open_backend(action, &attachment.backend);
+    if ((error == -EIO || error == -ENOEXEC) && action->record.standing.ready)
+        return fail(&action->why, error,
+                    "if it has used up its pids or memory, `echo restart > %s/status` frees "
+                    "them; %s",
+                    action->record.standing.name, action->why.text);
     if (error)
         return error;
     workers_call(action->workspace->fleet->workers, attach, &attachment);
