@@ -1,6 +1,7 @@
 #include "provider/engine/docker/helper.h"
 
 #include "provider/base/alloc.h"
+#include "provider/base/embed.h"
 #include "provider/engine/docker/archive.h"
 #include "provider/engine/docker/container.h"
 #include "provider/engine/labels.h"
@@ -10,11 +11,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-__asm__(".pushsection .rodata\n"
-        "fence_start: .incbin \"" FENCE_PATH "\"\n"
-        "fence_end:\n"
-        ".popsection");
-__attribute__((visibility("hidden"))) extern const char fence_start[], fence_end[];
+EMBED(fence_program, FENCE_PATH);
 
 #define PROGRAM "sbxfs-fence"
 #define IMAGE "localhost/" PROGRAM ":" FENCE_DIGEST
@@ -33,7 +30,7 @@ static int heard(UNUSED struct listener *listener, const cJSON *message, struct 
 
 static int import_image(const struct docker *docker, struct cause *why)
 {
-    const struct bytes program = {fence_start, (size_t)(fence_end - fence_start)};
+    const struct bytes program = EMBEDDED_BYTES(fence_program);
     autobuf struct buf archive = {0};
     archive_write(&archive, &(struct archive_entry){PROGRAM, 0555, .content = program});
 

@@ -1,5 +1,6 @@
 /* Sends the embedded agent down an exec stream, and waits for it to greet us on the same stream. */
 #include "provider/base/alloc.h"
+#include "provider/base/embed.h"
 #include "provider/engine/loader.h"
 #include "provider/transport/agent/agent_backend.h"
 #include "provider/transport/agent/direct.h"
@@ -8,11 +9,7 @@
 #include <errno.h>
 #include <string.h>
 
-__asm__(".pushsection .rodata\n"
-        "agent_start: .incbin \"" AGENT_PATH "\"\n"
-        "agent_end:\n"
-        ".popsection");
-__attribute__((visibility("hidden"))) extern const char agent_start[], agent_end[];
+EMBED(agent_program, AGENT_PATH);
 
 enum {
     COMPLAINT_MAX_SIZE = 64 * 1024,
@@ -57,7 +54,7 @@ static int await_hello(struct stream *stream, const struct record *record, struc
                        struct cause *why)
 {
     struct exchange exchange = {
-        .input = {agent_start, (size_t)(agent_end - agent_start)},
+        .input = EMBEDDED_BYTES(agent_program),
         .enough = hello_size(),
         .limit = COMPLAINT_MAX_SIZE,
         .time_limit = 30 * SECOND,
@@ -89,7 +86,7 @@ static char *mount_number(const struct record *record)
 int agent_connect(struct engine *engine, const struct record *record, struct backend **backend,
                   struct cause *why)
 {
-    autofree char *size = xasprintf("%td", agent_end - agent_start);
+    autofree char *size = xasprintf("%zu", EMBEDDED_BYTES(agent_program).size);
     autofree char *number = mount_number(record);
     const char *const argv[] = {"sh", "-c", loader, "sbxfs", size, number, NULL};
     CLEANUP(stream_freep) struct stream *stream = NULL;

@@ -1,4 +1,5 @@
 /* Starts the container's sh, tells it the scripts of this directory, and waits until it serves. */
+#include "provider/base/embed.h"
 #include "provider/base/layout.h"
 #include "provider/transport/shell/backend.h"
 #include "provider/transport/shell_scripts.h"
@@ -7,21 +8,12 @@
 #include <stdio.h>
 #include <string.h>
 
-/* clang-format off */
-#define EMBED(name)                                                   \
-    __asm__(".pushsection .rodata\n"                                  \
-            #name "_sh: .incbin \"" SCRIPTS_DIR "/" #name ".sh\"\n"   \
-            ".byte 0\n"                                               \
-            ".popsection");                                           \
-    __attribute__((visibility("hidden"))) extern const char name##_sh[]
-/* clang-format on */
-
-EMBED(serve);
-EMBED(files);
-EMBED(errands);
-EMBED(shells);
-EMBED(conduits);
-EMBED(supervise);
+EMBED(serve_sh, SCRIPTS_DIR "/serve.sh");
+EMBED(files_sh, SCRIPTS_DIR "/files.sh");
+EMBED(errands_sh, SCRIPTS_DIR "/errands.sh");
+EMBED(shells_sh, SCRIPTS_DIR "/shells.sh");
+EMBED(conduits_sh, SCRIPTS_DIR "/conduits.sh");
+EMBED(supervise_sh, SCRIPTS_DIR "/supervise.sh");
 
 enum {
     COMPLAINT_MAX_SIZE = 64 * 1024,
