@@ -96,8 +96,8 @@ static int try_workspace(struct target *target, struct cause *why)
     if (error < 0)
         target_explain(target, error, "run a command", why);
     else
-        fail(why, 0, "%s runs commands, by the %s transport", json_text(info, "image", "it"),
-             json_text(info, "transport", "usual"));
+        fail(why, 0, "%s runs commands, by the %s transport", json_text_or(info, "image", "it"),
+             json_text_or(info, "transport", "usual"));
     target_write(target, "status", "destroy\n");
     return error;
 }
@@ -111,8 +111,8 @@ static bool check_mount(struct target *target, bool pull_withheld)
         target_explain(target, -ENOTCONN, "read .ctl", &why);
         return report(BROKEN, "engine", why.text);
     }
-    autofree char *engine = xasprintf("%s at %s", json_text(settings, "provider", "an engine"),
-                                      json_text(settings, "engine", "its address"));
+    autofree char *engine = xasprintf("%s at %s", json_text_or(settings, "provider", "an engine"),
+                                      json_text_or(settings, "engine", "its address"));
     int error = try_workspace(target, &why);
     const char *cause = strstr(why.text, ": ");
     cause = error < 0 && cause ? cause + 2 : why.text;

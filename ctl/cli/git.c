@@ -119,7 +119,7 @@ int git_lend(const struct target *target, const char *url, struct buf *env, stru
         return error;
 
     autojson cJSON *info = target_read_json(target, "info");
-    error = offer_login(url ? url : json_text(info, "repo", NULL), &config, env, why);
+    error = offer_login(url ? url : json_string(info, "repo"), &config, env, why);
     if (error < 0) {
         fail(why, error, "lending no login: %s", why->text);
         complain(why->text);

@@ -37,7 +37,7 @@ static int gather(struct target *target, cJSON *infos, struct cause *why)
 static void put_cell(struct buf *out, const cJSON *info, size_t column)
 {
     if (info)
-        log_escape(out, json_text(info, columns[column], "-"));
+        log_escape(out, json_text_or(info, columns[column], "-"));
     else
         for (const char *letter = columns[column]; *letter; letter++)
             buf_printf(out, "%c", toupper(*letter));
@@ -92,7 +92,7 @@ static int list(const struct invocation *call, struct cause *why)
         puts(text);
     } else if (call->quiet) {
         for (const cJSON *info = infos->child; info; info = info->next)
-            puts(json_text(info, "name", ""));
+            puts(json_text(info, "name"));
     } else {
         print_table(infos);
     }

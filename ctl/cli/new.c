@@ -27,7 +27,7 @@ static void show_progress(const struct target *target)
     autojson cJSON *info = target_read_json(target, "info");
     autobuf struct buf line = {0};
     buf_printf(&line, "%3ds ", (int)((clock_wall() - target->started) / SECOND));
-    log_escape(&line, json_text(info, "progress", "creating"));
+    log_escape(&line, json_text_or(info, "progress", "creating"));
 
     /* A line that wrapped could not be erased. */
     struct winsize size = {0};

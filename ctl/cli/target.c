@@ -189,12 +189,6 @@ cJSON *target_read_json(const struct target *target, const char *file)
     return target_read(target, file, &text) < 0 ? NULL : cJSON_Parse(buf_text(&text));
 }
 
-const char *json_text(const cJSON *object, const char *key, const char *otherwise)
-{
-    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
-    return text ? text : otherwise;
-}
-
 /* ---- Causes ---- */
 
 /* The last message since the command started that begins with `subject`, without its time. */

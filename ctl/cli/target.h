@@ -4,8 +4,8 @@
 #include "provider/base/buf.h"
 #include "provider/base/cause.h"
 #include "provider/base/deadline.h"
+#include "provider/base/json.h"
 
-#include <cJSON.h>
 #include <stdbool.h>
 
 struct target {
@@ -17,9 +17,6 @@ struct target {
 
 void target_clear(struct target *target);
 #define autotarget CLEANUP(target_clear)
-
-DEFINE_CLEANUP(cJSON, cJSON_Delete)
-#define autojson CLEANUP(cJSON_Deletep)
 
 /*
  * Finds the mount: `given`, else the current directory's, else $SBXFS_MOUNT, else the user's only
@@ -47,9 +44,6 @@ int target_create(const struct target *target, const char *verb, char *const *se
 
 /* The content of `info` or `.ctl`, or NULL. */
 cJSON *target_read_json(const struct target *target, const char *file);
-
-/* A member that is a string, or `otherwise`. */
-const char *json_text(const cJSON *object, const char *key, const char *otherwise);
 
 /* Returns `error`, with the cause that the mount logged; failing that, "cannot `action`". */
 int target_explain(const struct target *target, int error, const char *action, struct cause *why);

@@ -1,6 +1,7 @@
 #include "provider/workspace/blueprint.h"
 
 #include "provider/base/alloc.h"
+#include "provider/base/json.h"
 #include "provider/base/layout.h"
 #include "provider/workspace/policy.h"
 
@@ -11,8 +12,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <uv.h>
-
-DEFINE_CLEANUP(cJSON, cJSON_Delete)
 
 static const char *const environment[] = {
     "HOME=" HOME_DIR,
@@ -47,9 +46,9 @@ bool blueprint_has_creator(const struct blueprint *blueprint)
     if (clock_wall() - blueprint->created > CREATION_LIMIT)
         return false;
 
-    CLEANUP(cJSON_Deletep) cJSON *notes = cJSON_Parse(blueprint->notes);
-    const char *realm = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(notes, "realm"));
-    const cJSON *pid = cJSON_GetObjectItemCaseSensitive(notes, "pid");
+    autojson cJSON *notes = cJSON_Parse(blueprint->notes);
+    const char *realm = json_string(notes, "realm");
+    const cJSON *pid = json_get(notes, "pid");
     autofree char *here = pid_realm();
     if (!realm || !here || strcmp(realm, here) != 0 || !cJSON_IsNumber(pid) || pid->valueint <= 0)
         return true;
@@ -60,7 +59,7 @@ bool blueprint_has_creator(const struct blueprint *blueprint)
 
 static char *write_notes(const struct settings *settings)
 {
-    CLEANUP(cJSON_Deletep) cJSON *notes = cJSON_CreateObject();
+    autojson cJSON *notes = cJSON_CreateObject();
     autofree char *realm = pid_realm();
     settings_to_notes(settings, notes);
     cJSON_AddStringToObject(notes, "realm", realm ? realm : "");
@@ -125,6 +124,6 @@ void blueprint_to_settings(const struct blueprint *blueprint, struct settings *s
     settings->run_as = (struct user){blueprint->uid, blueprint->gid};
     settings->read_only_root = blueprint->read_only_root;
 
-    CLEANUP(cJSON_Deletep) cJSON *notes = cJSON_Parse(blueprint->notes);
+    autojson cJSON *notes = cJSON_Parse(blueprint->notes);
     settings_from_notes(settings, notes);
 }
