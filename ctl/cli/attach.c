@@ -4,7 +4,7 @@
  */
 #include "ctl/cli/attach.h"
 
-#include "ctl/cli/host.h"
+#include "provider/base/io.h"
 #include "provider/base/run_protocol.h"
 #include "provider/base/units.h"
 
@@ -192,7 +192,7 @@ static void *copy_output(void *argument)
     size_t size = FIRST_READ_SIZE;
     ssize_t got;
     while ((got = receive(output->channel, output->data, size)) > 0) {
-        output->write_error = host_write_all(output->fd, (struct bytes){output->data, (size_t)got});
+        output->write_error = write_all(output->fd, (struct bytes){output->data, (size_t)got});
         if (output->write_error == -EPIPE)
             undergo(SIGPIPE);
         if (output->write_error < 0) {

@@ -3,6 +3,7 @@
 #include "ctl/cli/host.h"
 #include "ctl/cli/target.h"
 #include "provider/base/alloc.h"
+#include "provider/base/io.h"
 #include "provider/base/log.h"
 #include "provider/base/typed.h"
 #include "provider/base/words.h"
@@ -64,10 +65,8 @@ static void check_inotify(void)
     };
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         autofree char *path = xasprintf("/proc/sys/fs/inotify/%s", limits[i].name);
-        autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
         autobuf struct buf text = {0};
-        if (fd >= 0)
-            host_read_all(fd, &text);
+        read_file(path, &text);
         long value = strtol(buf_text(&text), NULL, 10);
 
         autobuf struct buf line = {0};

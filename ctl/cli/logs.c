@@ -1,8 +1,8 @@
 /* sbxctl logs. These files raise no events, so following is polling, as in `tail -f`. */
 #include "ctl/cli/command.h"
-#include "ctl/cli/host.h"
 #include "ctl/cli/target.h"
 #include "provider/base/alloc.h"
+#include "provider/base/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +28,7 @@ static void tail_close(const struct tail *tail)
 
 static int print(int fd, struct bytes data, struct cause *why)
 {
-    int error = host_write_all(fd, data);
+    int error = write_all(fd, data);
     return error < 0 ? fail(why, error, "cannot write the output: %s", strerror(-error)) : 0;
 }
 

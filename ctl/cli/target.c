@@ -1,7 +1,7 @@
 #include "ctl/cli/target.h"
 
-#include "ctl/cli/host.h"
 #include "provider/base/alloc.h"
+#include "provider/base/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -174,13 +174,13 @@ int target_open(const struct target *target, const char *file, int flags)
 int target_read(const struct target *target, const char *file, struct buf *out)
 {
     autoclose int fd = target_open(target, file, O_RDONLY);
-    return fd < 0 ? fd : host_read_all(fd, out);
+    return fd < 0 ? fd : read_all(fd, SIZE_MAX, out);
 }
 
 int target_write(const struct target *target, const char *file, const char *text)
 {
     autoclose int fd = target_open(target, file, O_WRONLY);
-    return fd < 0 ? fd : host_write_all(fd, (struct bytes){text, strlen(text)});
+    return fd < 0 ? fd : write_all(fd, (struct bytes){text, strlen(text)});
 }
 
 cJSON *target_read_json(const struct target *target, const char *file)

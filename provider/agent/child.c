@@ -5,6 +5,7 @@
 #include "provider/agent/wire.h"
 #include "provider/base/alloc.h"
 #include "provider/base/clock.h"
+#include "provider/base/io.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -180,21 +181,10 @@ int child_time_left(int64_t deadline)
     return (int)MIN(MAX(left, 0), DAY);
 }
 
-int child_write(int fd, struct bytes data)
-{
-    for (size_t done = 0; done < data.size;) {
-        ssize_t written = write(fd, (const char *)data.data + done, data.size - done);
-        if (written < 0)
-            return -errno;
-        done += (size_t)written;
-    }
-    return 0;
-}
-
 void child_reply(int fd, uint64_t id, const struct reply *reply)
 {
     autobuf struct buf frame = {0};
     wire_put_reply(&frame, id, reply);
     buf_append(&frame, reply->data.data, reply->data.size);
-    child_write(fd, buf_bytes(&frame));
+    write_all(fd, buf_bytes(&frame));
 }

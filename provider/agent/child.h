@@ -36,8 +36,5 @@ unsigned child_exit_code(int wait_status);
 /* For poll(): the milliseconds until a time on clock_steady(), which may be NEVER. */
 int child_time_left(int64_t deadline);
 
-/* Blocks until all of it is written. */
-int child_write(int fd, struct bytes data);
-
 /* Answers the agent's request. It may have gone, and then nobody needs the answer. */
 void child_reply(int fd, uint64_t id, const struct reply *reply);

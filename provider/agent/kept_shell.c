@@ -1,6 +1,7 @@
 #include "provider/agent/kept_shell.h"
 
 #include "provider/agent/child.h"
+#include "provider/base/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -206,7 +207,7 @@ static size_t move_output(struct kept_shell *shell, struct tap *tap)
 
     size_t kept = MIN((size_t)got, shell->room);
     shell->room -= kept;
-    int error = child_write(tap->file, (struct bytes){data, kept});
+    int error = write_all(tap->file, (struct bytes){data, kept});
     if (error < 0 || kept < (size_t)got)
         cut_output(shell, error < 0 ? error : -EFBIG);
     return (size_t)got;

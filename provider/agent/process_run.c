@@ -3,6 +3,7 @@
 #include "provider/agent/place.h"
 #include "provider/agent/relay.h"
 #include "provider/base/clock.h"
+#include "provider/base/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,7 +23,7 @@ enum {
 static int input_file(struct bytes data)
 {
     autoclose int fd = checked(memfd_create("stdin", MFD_CLOEXEC));
-    int error = fd < 0 ? fd : child_write(fd, data);
+    int error = fd < 0 ? fd : write_all(fd, data);
     if (error == 0)
         error = checked(lseek(fd, 0, SEEK_SET));
     return error < 0 ? error : take_fd(&fd);
