@@ -2,6 +2,7 @@
 
 #include "provider/base/alloc.h"
 #include "provider/base/io.h"
+#include "provider/base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,12 +25,6 @@ static void survey_clear(struct survey *survey)
     free(survey->usable);
 }
 
-static bool is_within(const char *path, const char *dir)
-{
-    size_t size = strlen(dir);
-    return strncmp(path, dir, size) == 0 && (path[size] == '/' || path[size] == '\0');
-}
-
 static void replace(char **text, const char *with)
 {
     char *copy = xstrdup(with);
@@ -46,7 +41,7 @@ static struct survey survey_mounts(const char *path)
     for (const struct mntent *row; table && (row = getmntent(table));) {
         if (strcmp(row->mnt_type, "fuse.sbxfs") != 0)
             continue;
-        if (path && is_within(path, row->mnt_dir))
+        if (path && path_beneath(path, row->mnt_dir))
             replace(&survey.holder, row->mnt_dir);
         if (!hasmntopt(row, owner) && !hasmntopt(row, "allow_other"))
             continue;
@@ -114,7 +109,7 @@ int target_find_mount(struct target *target, const char *given, struct cause *wh
                     survey.usable ? "there are several; choose one with -m DIR"
                                   : "there is none; make one with: sbxfs DIR");
     }
-    if (here && is_within(here, target->mount))
+    if (here && path_beneath(here, target->mount))
         take_place(target, here);
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "fs/files/symlink.h"
 
 #include "provider/base/layout.h"
+#include "provider/base/path.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -12,15 +13,6 @@
 /* Dots are escaped so that programs which tidy paths as text stay inside too. */
 #define ESCAPED_UP "%2E%2E"
 #define ESCAPED_PERCENT "%25"
-
-/* What follows `prefix` in `path`, if that is a whole number of components. */
-static const char *beneath(const char *path, const char *prefix)
-{
-    size_t size = strlen(prefix);
-    return strncmp(path, prefix, size) == 0 && (path[size] == '/' || path[size] == '\0')
-               ? path + size
-               : NULL;
-}
 
 static bool is_component(const char *at, size_t size, const char *name)
 {
@@ -63,7 +55,7 @@ static struct route route_of(const char *path)
 static void append_escaped(struct buf *out, const char *path)
 {
     for (const char *at = path; *at; at++) {
-        if ((at == path || at[-1] == '/') && beneath(at, "..")) {
+        if ((at == path || at[-1] == '/') && path_beneath(at, "..")) {
             buf_puts(out, ESCAPED_UP);
             at++;
         } else if (*at == '%') {
@@ -92,8 +84,9 @@ static void absolute_to_host(struct buf *out, const char *target, struct route *
                              const char *home)
 {
     const char *as_written =
-        route->ups > 0 || route->turns_back ? NULL : beneath(target, WORKSPACE_DIR);
-    const char *inside = as_written ? as_written : beneath(buf_text(&route->down), WORKSPACE_DIR);
+        route->ups > 0 || route->turns_back ? NULL : path_beneath(target, WORKSPACE_DIR);
+    const char *inside =
+        as_written ? as_written : path_beneath(buf_text(&route->down), WORKSPACE_DIR);
     buf_printf(out, "%s%s", home, inside ? INSIDE : OUTSIDE);
     if (inside)
         buf_puts(out, inside);
@@ -120,12 +113,12 @@ void symlink_to_host(struct buf *out, const char *target, uint32_t depth, const 
 
 void symlink_to_container(struct buf *out, const char *target, const char *mount_path)
 {
-    const char *in_mount = beneath(target, mount_path);
+    const char *in_mount = path_beneath(target, mount_path);
     const char *in_home = in_mount && *in_mount ? strchrnul(in_mount + 1, '/') : "";
     const char *rest;
-    if ((rest = beneath(in_home, INSIDE)))
+    if ((rest = path_beneath(in_home, INSIDE)))
         buf_printf(out, WORKSPACE_DIR "%s", rest);
-    else if ((rest = beneath(in_home, OUTSIDE)) && *rest)
+    else if ((rest = path_beneath(in_home, OUTSIDE)) && *rest)
         append_unescaped(out, rest);
     else if (strncmp(in_home, ABOVE, strlen(ABOVE)) == 0 && in_home[strlen(ABOVE)])
         append_unescaped(out, in_home + strlen(ABOVE));

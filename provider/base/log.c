@@ -1,5 +1,7 @@
 #include "provider/base/log.h"
 
+#include "provider/base/deadline.h"
+
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -7,7 +9,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <syslog.h>
-#include <time.h>
 
 enum {
     LINE_MAX_SIZE = 1024,
@@ -73,13 +74,9 @@ void log_line(const char *subject, const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
 
-    char stamp[32];
-    struct tm utc;
-    time_t now = time(NULL);
-    size_t stamp_size = strftime(stamp, sizeof stamp, "%FT%TZ ", gmtime_r(&now, &utc));
-
     autobuf struct buf line = {0};
-    buf_append(&line, stamp, stamp_size);
+    buf_printf(&line, "%s ", format_time(clock_wall()).text);
+    size_t stamp_size = line.size;
     if (subject) {
         log_escape(&line, subject);
         buf_puts(&line, ": ");

@@ -179,8 +179,3 @@ void format_size(struct buf *out, uint64_t bytes)
         unit++;
     buf_printf(out, "%" PRIu64 "%s", bytes / unit->scale, unit->names[0]);
 }
-
-void format_cpus(struct buf *out, uint32_t millicpus)
-{
-    buf_printf(out, "%.10g", millicpus / 1000.0);
-}

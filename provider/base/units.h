@@ -30,4 +30,3 @@ int parse_count(const char *text, uint32_t *count, struct cause *why);
 /* Each appends a short form that its parser reads back exactly. */
 void format_duration(struct buf *out, msec_t duration);
 void format_size(struct buf *out, uint64_t bytes);
-void format_cpus(struct buf *out, uint32_t millicpus);

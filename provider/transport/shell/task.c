@@ -2,6 +2,7 @@
 #include "provider/transport/shell/task.h"
 
 #include "provider/base/layout.h"
+#include "provider/base/words.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -25,21 +26,10 @@ void put_text(struct buf *line, const char *text)
     put_word(line, (struct bytes){text, strlen(text)});
 }
 
-/* Takes the next of the NUL-ended strings in `list`. */
-static bool next_string(struct bytes *list, struct bytes *string)
-{
-    const char *end = list->size > 0 ? memchr(list->data, '\0', list->size) : NULL;
-    if (!end)
-        return false;
-    *string = (struct bytes){list->data, (size_t)(end - (const char *)list->data)};
-    *list = (struct bytes){end + 1, list->size - string->size - 1};
-    return true;
-}
-
 void put_words(struct buf *line, struct bytes list)
 {
-    for (struct bytes word; next_string(&list, &word);)
-        put_word(line, word);
+    for (const char *word = NULL; (word = words_next(list, word));)
+        put_text(line, word);
 }
 
 /* Values travel in the environment, since anyone on the host can read a command line. */
@@ -47,9 +37,9 @@ void put_setup(struct buf *line, struct bytes env)
 {
     autobuf struct buf setup = {0};
     buf_puts(&setup, "SBXFS_SETUP=:");
-    for (struct bytes variable; next_string(&env, &variable);) {
+    for (const char *variable = NULL; (variable = words_next(env, variable));) {
         buf_puts(&setup, "; command export ");
-        buf_quote(&setup, variable.data, variable.size);
+        buf_quote(&setup, variable, strlen(variable));
     }
     buf_puts(line, "export");
     put_word(line, buf_bytes(&setup));
