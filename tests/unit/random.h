@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* splitmix64 */
 static inline uint64_t random_next(uint64_t *seed)
@@ -16,4 +17,27 @@ static inline uint64_t random_next(uint64_t *seed)
 static inline size_t random_below(uint64_t *seed, size_t limit)
 {
     return (size_t)(random_next(seed) % limit);
+}
+
+/* The rest draw on a seed of their own, for tests that need not choose one. */
+
+static inline size_t random_pick(size_t limit)
+{
+    static uint64_t seed = 1;
+    return random_below(&seed, limit);
+}
+
+/* As random_pick(), for quantities that are signed. */
+static inline int64_t roll(int64_t bound)
+{
+    return (int64_t)random_pick((size_t)bound);
+}
+
+/* Fills `text` with a string of fewer than `size` characters from `alphabet`. */
+static inline void roll_text(const char *alphabet, char *text, size_t size)
+{
+    size_t length = random_pick(size);
+    for (size_t i = 0; i < length; i++)
+        text[i] = alphabet[random_pick(strlen(alphabet))];
+    text[length] = '\0';
 }

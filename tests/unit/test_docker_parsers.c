@@ -5,6 +5,7 @@
 #include "provider/engine/docker/frames.h"
 #include "provider/engine/docker/login.h"
 #include "provider/engine/docker/reference.h"
+#include "tests/unit/random.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -17,13 +18,7 @@
 
 #define DIGEST "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
-static unsigned short seed[3] = {1, 2, 3};
 static struct cause why;
-
-static size_t below(size_t limit)
-{
-    return (size_t)nrand48(seed) % limit;
-}
 
 static const char *or_empty(const char *text)
 {
@@ -75,8 +70,8 @@ static void references_hold_nothing_that_a_url_would_read(UNUSED void **state)
     int accepted = 0;
     for (int round = 0; round < 1000; round++) {
         char image[8] = "";
-        for (size_t i = below(sizeof image); i > 0; i--)
-            image[i - 1] = alphabet[below(sizeof alphabet - 1)];
+        for (size_t i = random_pick(sizeof image); i > 0; i--)
+            image[i - 1] = alphabet[random_pick(sizeof alphabet - 1)];
         struct reference reference;
         if (reference_parse(image, &reference, &why) == 0) {
             assert_false(strpbrk(image, "?#% ") || strstr(image, "/.") || strstr(image, "//"));
@@ -135,12 +130,12 @@ static void bad_addresses_are_refused_without_being_quoted(UNUSED void **state)
 
 static void append_random_frame(struct buf *wire, struct buf sent[static 2])
 {
-    enum channel channel = below(3) == 0 ? CHANNEL_STDERR : CHANNEL_STDOUT;
-    uint32_t size = (uint32_t)below(below(2) ? 3 : 300);
+    enum channel channel = random_pick(3) == 0 ? CHANNEL_STDERR : CHANNEL_STDOUT;
+    uint32_t size = (uint32_t)random_pick(random_pick(2) ? 3 : 300);
     const uint32_t header[] = {htole32(channel + 1), htobe32(size)};
     buf_append(wire, header, sizeof header);
     for (; size > 0; size--) {
-        char byte = (char)below(256);
+        char byte = (char)random_pick(256);
         buf_append(wire, &byte, 1);
         buf_append(&sent[channel], &byte, 1);
     }
@@ -156,13 +151,13 @@ static void frames_do_not_depend_on_how_they_are_cut(UNUSED void **state)
     struct frames frames = {0};
     for (;;) {
         char data[700];
-        size_t room = 1 + below(sizeof data);
+        size_t room = 1 + random_pick(sizeof data);
         enum channel channel;
         ssize_t size = frames_take(&frames, data, room, &channel);
         if (size == -EAGAIN && wire.size == 0)
             break;
         if (size == -EAGAIN) {
-            size_t part = 1 + below(MIN(wire.size, room % 2 ? 5 : 1000));
+            size_t part = 1 + random_pick(MIN(wire.size, room % 2 ? 5 : 1000));
             buf_append(&frames.input, wire.data, part);
             buf_consume(&wire, part);
             continue;

@@ -2,6 +2,7 @@
 #include "provider/base/alloc.h"
 #include "provider/engine/docker/survey.h"
 #include "provider/engine/labels.h"
+#include "tests/unit/random.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -17,29 +18,23 @@ enum {
 };
 
 static const struct realm realm = {"ci"};
-static unsigned short seed[3] = {1, 2, 3};
-
-static size_t below(size_t limit)
-{
-    return (size_t)nrand48(seed) % limit;
-}
 
 /* From `least` to `most` characters. */
 static void random_text(char *text, size_t least, size_t most, const char *alphabet)
 {
-    size_t size = least + below(most - least + 1);
+    size_t size = least + random_pick(most - least + 1);
     for (size_t i = 0; i < size; i++)
-        text[i] = alphabet[below(strlen(alphabet))];
+        text[i] = alphabet[random_pick(strlen(alphabet))];
     text[size] = '\0';
 }
 
 static struct standing random_standing(void)
 {
-    struct standing standing = {.name = "a", .ready = below(2)};
-    random_text(standing.name + 1, 0, below(2) ? 5 : WORKSPACE_NAME_MAX - 1, "ar0..-_");
-    random_text(standing.commit, 0, below(2) * 64, "0123456789abcdef");
-    standing.deadline = below(4) ? (msec_t)below(INT32_MAX) * 100 * SECOND : NEVER;
-    standing.sleep_after = below(4) ? (msec_t)below(INT32_MAX) : NEVER;
+    struct standing standing = {.name = "a", .ready = random_pick(2)};
+    random_text(standing.name + 1, 0, random_pick(2) ? 5 : WORKSPACE_NAME_MAX - 1, "ar0..-_");
+    random_text(standing.commit, 0, random_pick(2) * 64, "0123456789abcdef");
+    standing.deadline = random_pick(4) ? (msec_t)random_pick(INT32_MAX) * 100 * SECOND : NEVER;
+    standing.sleep_after = random_pick(4) ? (msec_t)random_pick(INT32_MAX) : NEVER;
     return standing;
 }
 
@@ -238,7 +233,8 @@ static const struct record *look(struct world *world, const char *id)
     cJSON *lists[] = {world->volumes, world->containers};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         for (size_t left = (size_t)cJSON_GetArraySize(lists[i]); left > 0; left--)
-            cJSON_AddItemToArray(lists[i], cJSON_DetachItemFromArray(lists[i], (int)below(left)));
+            cJSON_AddItemToArray(lists[i],
+                                 cJSON_DetachItemFromArray(lists[i], (int)random_pick(left)));
     }
     survey_clear(&world->survey);
     survey_read(&realm, world->volumes, world->containers, &world->survey);

@@ -4,7 +4,7 @@
 #include "provider/engine/kubernetes/claim.h"
 #include "provider/engine/kubernetes/pod.h"
 #include "provider/engine/kubernetes/yaml_json.h"
-#include "tests/unit/dice.h"
+#include "tests/unit/random.h"
 
 #include <errno.h>
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 /* Sleep, expiry and collection, on a clock that the test moves. */
 #include "provider/workspace/policy.h"
-#include "tests/unit/dice.h"
+#include "tests/unit/random.h"
 
 #include <errno.h>
 #include <setjmp.h>

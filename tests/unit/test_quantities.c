@@ -1,7 +1,7 @@
 /* Durations, sizes, CPUs and deadlines. */
 #include "provider/base/deadline.h"
 #include "provider/base/units.h"
-#include "tests/unit/dice.h"
+#include "tests/unit/random.h"
 
 #include <errno.h>
 #include <setjmp.h>

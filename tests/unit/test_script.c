@@ -1,6 +1,7 @@
 /* The script splitter, with real shells to answer its questions. */
 #include "ctl/script.h"
 #include "provider/base/alloc.h"
+#include "tests/unit/random.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -61,14 +62,8 @@ struct verdict {
 
 static struct verdict *verdicts;
 static unsigned questions;
-static unsigned short seed[3] = {1, 2, 3};
 
-static size_t below(size_t limit)
-{
-    return (size_t)nrand48(seed) % limit;
-}
-
-#define ANY_OF(array) ((array)[below(COUNT_OF(array))])
+#define ANY_OF(array) ((array)[random_pick(COUNT_OF(array))])
 
 static const struct verdict *check(const char *shell, struct bytes text)
 {
@@ -127,7 +122,7 @@ static char *split(const char *shell, const char *text, size_t piece_max)
     CLEANUP(script_clear) struct script script = {0};
     autobuf struct buf out = {0};
     for (size_t left = strlen(text); left > 0;) {
-        size_t size = piece_max ? 1 + below(MIN(piece_max, left)) : left;
+        size_t size = piece_max ? 1 + random_pick(MIN(piece_max, left)) : left;
         script_add(&script, (struct bytes){text, size});
         drain(&script, shell, &out);
         text += size;
@@ -154,19 +149,19 @@ static void any_cutting_gives_the_same_commands(UNUSED void **state)
     for (int round = 0; round < 600; round++) {
         autobuf struct buf text = {0};
         autobuf struct buf expected = {0};
-        bool crlf = below(4) == 0;
-        if (below(4) == 0)
+        bool crlf = random_pick(4) == 0;
+        if (random_pick(4) == 0)
             buf_puts(&text, "\xef\xbb\xbf");
-        for (size_t count = 1 + below(8); count > 0; count--) {
+        for (size_t count = 1 + random_pick(8); count > 0; count--) {
             const char *command = ANY_OF(commands);
             autofree char *both = xasprintf("%s%s", ANY_OF(gaps), command);
             for (const char *c = both; *c; c++)
                 buf_printf(&text, "%s%c", crlf && *c == '\n' ? "\r" : "", *c);
             buf_printf(&expected, "%s|", command);
         }
-        if (below(3) == 0)
+        if (random_pick(3) == 0)
             text.size--; /* no final newline */
-        autofree char *found = split(ANY_OF(shells), buf_text(&text), below(40));
+        autofree char *found = split(ANY_OF(shells), buf_text(&text), random_pick(40));
         assert_string_equal(found, buf_text(&expected));
     }
 }
@@ -210,8 +205,8 @@ static void the_scanner_never_contradicts_the_shell(UNUSED void **state)
     const char *wanted = getenv("SCRIPT_ROUNDS");
     for (long round = wanted ? strtol(wanted, NULL, 10) : 600; round > 0; round--) {
         autobuf struct buf text = {0};
-        buf_puts(&text, below(2) ? "a " : "");
-        for (size_t count = 1 + below(9); count > 0; count--)
+        buf_puts(&text, random_pick(2) ? "a " : "");
+        for (size_t count = 1 + random_pick(9); count > 0; count--)
             buf_puts(&text, ANY_OF(tokens));
         buf_puts(&text, "\n");
         compare_with_shell(ANY_OF(shells), buf_text(&text));

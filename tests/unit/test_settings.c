@@ -3,7 +3,7 @@
 #include "provider/base/units.h"
 #include "provider/base/words.h"
 #include "provider/workspace/blueprint.h"
-#include "tests/unit/dice.h"
+#include "tests/unit/random.h"
 
 #include <errno.h>
 #include <setjmp.h>

@@ -1,6 +1,7 @@
 /* The shell transport's parser, which must take any bytes at all from a container. */
 #include "provider/base/alloc.h"
 #include "provider/transport/shell/answer.h"
+#include "tests/unit/random.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -22,13 +23,6 @@
 enum {
     ROUNDS = 20000,
 };
-
-static unsigned short seed[3] = {1, 2, 3};
-
-static size_t below(size_t limit)
-{
-    return (size_t)nrand48(seed) % limit;
-}
 
 static struct bytes text_bytes(const char *text)
 {
@@ -55,17 +49,17 @@ static void an_answer_is_found_however_it_is_cut(UNUSED void **state)
     for (int round = 0; round < ROUNDS / 10; round++) {
         /* Output made of near misses of the tag. */
         autobuf struct buf in = {0};
-        for (size_t pieces = below(8); pieces > 0; pieces--) {
-            buf_append(&in, "\n" TAG, below(sizeof TAG));
-            buf_append(&in, &"\0\n "[below(3)], 1);
+        for (size_t pieces = random_pick(8); pieces > 0; pieces--) {
+            buf_append(&in, "\n" TAG, random_pick(sizeof TAG));
+            buf_append(&in, &"\0\n "[random_pick(3)], 1);
         }
         size_t output_size = in.size;
-        unsigned status = (unsigned)below(256);
+        unsigned status = (unsigned)random_pick(256);
         buf_printf(&in, "\n" TAG " %u two\nlines%c", status, '\0');
 
         struct answer answer;
         size_t scanned = 0;
-        for (size_t size = 0; size < in.size; size += 1 + below(5))
+        for (size_t size = 0; size < in.size; size += 1 + random_pick(5))
             assert_int_equal(answer_find((struct bytes){in.data, size}, TAG, &scanned, &answer), 0);
         assert_int_equal(answer_find(buf_bytes(&in), TAG, &scanned, &answer), in.size);
         assert_ptr_equal(answer.output.data, in.data);
@@ -156,8 +150,8 @@ static void any_name_survives_a_listing(UNUSED void **state)
 {
     for (int round = 0; round < ROUNDS / 10; round++) {
         char name[NAME_MAX + 1] = "", taken[NAME_MAX + 1];
-        for (size_t size = 3 + below(NAME_MAX - 2); size > 0; size--) {
-            size_t byte = 1 + below(UCHAR_MAX);
+        for (size_t size = 3 + random_pick(NAME_MAX - 2); size > 0; size--) {
+            size_t byte = 1 + random_pick(UCHAR_MAX);
             name[size - 1] = (char)(byte == '/' ? '\n' : byte);
         }
         autofree char *line = xasprintf(GNU_FIELDS "./%s/\n", name);
@@ -209,11 +203,12 @@ static void damaged_answers_do_no_harm(UNUSED void **state)
         BYTES("\n" TAG " 1 rm: Permission denied\0"),
     };
     for (int round = 0; round < ROUNDS; round++) {
-        struct bytes sample = samples[below(COUNT_OF(samples))];
-        size_t size = below(2) ? sample.size : 1 + below(sample.size);
+        struct bytes sample = samples[random_pick(COUNT_OF(samples))];
+        size_t size = random_pick(2) ? sample.size : 1 + random_pick(sample.size);
         autofree char *in = memcpy(xcalloc(size, 1), sample.data, size);
-        for (size_t flips = below(4); flips > 0; flips--)
-            in[below(size)] = (char)(below(2) ? likely[below(sizeof likely)] : (int)below(256));
+        for (size_t flips = random_pick(4); flips > 0; flips--)
+            in[random_pick(size)] =
+                (char)(random_pick(2) ? likely[random_pick(sizeof likely)] : (int)random_pick(256));
         parse_everything((struct bytes){in, size});
     }
 }

@@ -3,7 +3,7 @@
 #include "provider/base/dotenv.h"
 #include "provider/base/typed.h"
 #include "provider/base/words.h"
-#include "tests/unit/dice.h"
+#include "tests/unit/random.h"
 
 #include <errno.h>
 #include <setjmp.h>
