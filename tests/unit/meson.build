@@ -3,6 +3,7 @@ cmocka = dependency('cmocka')
 # Each NAME is built from test_NAME.c, with the layer that it tests.
 unit_tests = {
   'policy': workspace,
+  'fleet': workspace,
   'quantities': base,
   'settings': workspace,
   'words': base,
