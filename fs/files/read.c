@@ -1,5 +1,6 @@
 /* Reading, with more read-ahead than the kernel's 128 KiB. */
 #include "fs/files/chunk.h"
+#include "fs/files/coherence.h"
 #include "fs/files/handle.h"
 #include "fs/files/requests.h"
 #include "fs/files/task.h"
@@ -25,10 +26,12 @@ static void read_ahead(struct handle *handle, uint64_t offset, size_t size)
     if (handle->read.run < RUN_MIN || node->file.writes > 0)
         return;
 
+    /* Where nothing is watched, each request starts processes, so the largest is the cheapest. */
+    size_t step = node_is_covered(node) ? AHEAD_STEP : WIRE_DATA_MAX;
     uint64_t horizon = handle->read.next + MIN(4 * handle->read.run, (uint64_t)AHEAD_MAX);
     while (handle->read.ahead < MIN(horizon, node->attr.size) &&
-           chunk_fetch(node, handle, handle->read.ahead, AHEAD_STEP))
-        handle->read.ahead += AHEAD_STEP;
+           chunk_fetch(node, handle, handle->read.ahead, step))
+        handle->read.ahead += step;
 }
 
 void files_read(fuse_req_t req, UNUSED fuse_ino_t id, size_t size, off_t offset,

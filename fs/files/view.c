@@ -11,6 +11,7 @@ enum {
     NOBODY = 65534,
     INO_BITS = 48,
     BLOCK_SIZE = 128 * 1024, /* programs size their buffers by it */
+    LARGE_BLOCK_SIZE = 1024 * 1024,
 };
 
 /*
@@ -80,6 +81,13 @@ static ino_t view_ino(const struct node *node)
     return base | ((ino ^ (ino >> INO_BITS << 32)) & ((UINT64_C(1) << INO_BITS) - 1));
 }
 
+/* Without a watch, each read(2) asks the container whether the file has changed. */
+static blksize_t view_block_size(const struct node *node)
+{
+    bool large = S_ISREG(node->attr.mode) && node->attr.size > LARGE_BLOCK_SIZE;
+    return large && !node_is_covered(node) ? LARGE_BLOCK_SIZE : BLOCK_SIZE;
+}
+
 struct stat view_stat(const struct node *node)
 {
     const struct attr *attr = &node->attr;
@@ -91,7 +99,7 @@ struct stat view_stat(const struct node *node)
         .st_gid = view_gid(node),
         .st_rdev = attr->rdev,
         .st_size = (off_t)attr->size,
-        .st_blksize = BLOCK_SIZE,
+        .st_blksize = view_block_size(node),
         .st_blocks = (blkcnt_t)attr->blocks,
         .st_atim = attr->atime,
         .st_mtim = attr->mtime,

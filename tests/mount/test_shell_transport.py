@@ -49,6 +49,16 @@ def test_nothing_is_injected(demo):
     assert demo.inside("find /tmp /dev/shm -type f").stdout == ""
 
 
+def test_a_large_file_is_read_in_large_steps_and_never_stale(demo):
+    mib = 1 << 20
+    demo.inside("truncate -s 4M large")
+    with open(demo.files / "large", "rb", buffering=0) as file:
+        assert os.fstat(file.fileno()).st_blksize == mib
+        assert file.read(mib) == bytes(mib)
+        demo.inside("printf new | dd of=large bs=1M seek=1 conv=notrunc")
+        assert file.read(mib) == b"new" + bytes(mib - 3)
+
+
 def test_commands_get_the_images_environment(mount, engine):
     image = engine.derive_image("localhost/locale", ":", changes=["ENV LC_ALL=C.UTF-8"])
     variables = mount("transport=shell", image=image).mkdir().exec("env").splitlines()
