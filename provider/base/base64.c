@@ -16,9 +16,8 @@ void base64url_encode(struct buf *out, const char *text)
     }
 }
 
-bool base64_decode(const char *text, struct buf *out)
+static bool decode(const char *digits, const char *text, struct buf *out)
 {
-    static const char digits[] = BASE64_COMMON "+/";
     uint32_t pending = 0;
     unsigned bits = 0;
     for (; *text && *text != '='; text++) {
@@ -35,4 +34,14 @@ bool base64_decode(const char *text, struct buf *out)
         }
     }
     return true;
+}
+
+bool base64_decode(const char *text, struct buf *out)
+{
+    return decode(BASE64_COMMON "+/", text, out);
+}
+
+bool base64url_decode(const char *text, struct buf *out)
+{
+    return decode(BASE64_COMMON "-_", text, out);
 }

@@ -1,4 +1,4 @@
-/* Base 64, as in RFC 4648. Both append to `out`. */
+/* Base 64, as in RFC 4648. All append to `out`. */
 #pragma once
 
 #include "provider/base/buf.h"
@@ -8,5 +8,6 @@
 /* With the alphabet for URLs, and padded. */
 void base64url_encode(struct buf *out, const char *text);
 
-/* Takes the standard alphabet, and skips line ends. False if there is anything else. */
+/* These take the standard alphabet or that for URLs, and skip line ends. False at anything else. */
 bool base64_decode(const char *text, struct buf *out);
+bool base64url_decode(const char *text, struct buf *out);

@@ -1,10 +1,38 @@
 #include "provider/base/typed.h"
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 size_t typed_bom_size(const char *text, size_t size)
 {
     return size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
+/* The size of the character at `text`, or 0. */
+static size_t utf8_size(const unsigned char *text)
+{
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    if (*text < 0xc0 || *text >= 0xf8)
+        return *text > 0 && *text < 0x80;
+
+    size_t size = 2U + (*text >= 0xe0) + (*text >= 0xf0);
+    uint32_t code = *text & 0x7fU >> size;
+    for (size_t i = 1; i < size; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code < 0xe000;
+    return code < least[size] || code > 0x10ffff || surrogate ? 0 : size;
+}
+
+size_t typed_utf8_span(const char *text)
+{
+    size_t span = 0;
+    for (size_t size; (size = utf8_size((const unsigned char *)text + span));)
+        span += size;
+    return span;
 }
 
 char *typed_normalize(char *text)

@@ -8,6 +8,9 @@
 /* The size of the UTF-8 byte-order mark that `text` starts with, or 0. */
 size_t typed_bom_size(const char *text, size_t size);
 
+/* How many bytes at the start of `text` are well-formed UTF-8. */
+size_t typed_utf8_span(const char *text);
+
 /* Drops a byte-order mark and the CR of each CRLF, in place. Returns the new start. */
 char *typed_normalize(char *text);
 

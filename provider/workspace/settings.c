@@ -1,6 +1,7 @@
 #include "provider/workspace/settings.h"
 
 #include "provider/base/alloc.h"
+#include "provider/base/base64.h"
 #include "provider/base/typed.h"
 #include "provider/base/units.h"
 #include "provider/base/words.h"
@@ -227,6 +228,11 @@ static int assign(struct settings *settings, const struct setting *setting, cons
     if (*value == '\0')
         return fail(why, -EINVAL, "%s needs a value; write %s=%s", setting->name, setting->name,
                     setting->form ? setting->form : "on");
+
+    /* These go into labels, where an engine would replace such bytes without a word. */
+    if (setting->traits & CREATE && setting->type != &type_env && value[typed_utf8_span(value)])
+        return fail(why, -EINVAL, "%s: the value is not valid text; write it in UTF-8",
+                    setting->name);
     return parse(settings, setting, value, why);
 }
 
@@ -432,10 +438,13 @@ void settings_to_notes(const struct settings *settings, cJSON *notes)
             cJSON_AddItemToObject(notes, setting->name, show(settings, setting));
     }
 
-    /* What is shown of these is only their names. */
+    /* What is shown of these is only their names. Values may be any bytes, and JSON may not. */
     cJSON *env = cJSON_AddArrayToObject(notes, "env");
-    for (const char *word = NULL; (word = words_next(buf_bytes(&settings->env), word));)
-        cJSON_AddItemToArray(env, cJSON_CreateString(word));
+    for (const char *word = NULL; (word = words_next(buf_bytes(&settings->env), word));) {
+        autobuf struct buf encoded = {0};
+        base64url_encode(&encoded, word);
+        cJSON_AddItemToArray(env, cJSON_CreateString(buf_text(&encoded)));
+    }
 }
 
 void settings_from_notes(struct settings *settings, const cJSON *notes)
@@ -451,8 +460,9 @@ void settings_from_notes(struct settings *settings, const cJSON *notes)
     buf_free(&settings->env);
     const cJSON *variable;
     cJSON_ArrayForEach(variable, cJSON_GetObjectItemCaseSensitive(notes, "env")) {
-        if (cJSON_IsString(variable))
-            words_add(&settings->env, variable->valuestring);
+        autobuf struct buf word = {0};
+        if (cJSON_IsString(variable) && base64url_decode(variable->valuestring, &word))
+            words_add(&settings->env, buf_text(&word));
     }
 }
 

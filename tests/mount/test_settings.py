@@ -47,6 +47,21 @@ def test_a_workspaces_own_settings_hold_after_a_remount(mount):
         demo.exec("seq 100000")
 
 
+def test_bytes_that_are_not_utf8(mount, scratch):
+    credentials = scratch / "caf\udce9"
+    credentials.touch()
+    sbx = mount(f"git_credentials={credentials}", image=BUSYBOX, network="none")
+    assert json.loads((sbx / ".ctl").read_bytes())["git_credentials"].endswith("/caf?")
+    with raises_errno(errno.EINVAL):
+        sbx.create("demo", "run=caf\udce9")
+    assert "UTF-8" in sbx.log()
+
+    demo = sbx.create("demo", "run=café env=A=caf\udce9\udcff")
+    sbx.remount()
+    assert demo.exec("echo $A") == "caf\udce9\udcff\n"
+    assert demo.info()["run"] == "café"
+
+
 def test_the_environment(ws):
     variables = dict(line.split("=", 1) for line in ws.exec("env").splitlines())
     expected = {"HOME": "/home/sandbox", "CI": "true", "GIT_TERMINAL_PROMPT": "0"}

@@ -35,6 +35,16 @@ static void test_typed_text(UNUSED void **state)
     assert_string_equal(typed_trim(blank), "");
 }
 
+static void test_utf8(UNUSED void **state)
+{
+    const char good[] = "a\xc2\x80\xe2\x82\xac\xed\x9f\xbf\xf4\x8f\xbf\xbf";
+    assert_int_equal(typed_utf8_span(good), strlen(good));
+    const char *const bad[] = {"a\xe9 ",        "a\x80",         "a\xe2\x82",         "a\xc1\xbf",
+                               "a\xe0\x9f\xbf", "a\xed\xa0\x80", "a\xf4\x90\x80\x80", "a\xff"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_int_equal(typed_utf8_span(bad[i]), 1);
+}
+
 static void test_words(UNUSED void **state)
 {
     static const char *const examples[][2] = {
@@ -137,6 +147,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_typed_text),
+        cmocka_unit_test(test_utf8),
         cmocka_unit_test(test_words),
         cmocka_unit_test(test_quoted_text_comes_back),
         cmocka_unit_test(test_dotenv),
