@@ -110,7 +110,7 @@ static void store(const struct ctl_place *place, char *text, struct ctl_request 
     text = typed_normalize(text);
     int error = check_lines(text, &why);
     if (error) {
-        ctl_refuse(place, request, fail(&why, error, ".ctl: %s", why.text), &why);
+        ctl_refuse_lines(request, text, error, &why);
         return;
     }
 

@@ -192,6 +192,10 @@ void ctl_write(struct ctl_request *request, struct bytes data)
         return;
     }
 
+    if (open->torn) {
+        ctl_end(request, -EINVAL);
+        return;
+    }
     if (memchr(data.data, '\0', data.size)) {
         struct cause why;
         int error = fail(&why, -EINVAL, "%s was given a NUL byte; write plain text, in UTF-8",

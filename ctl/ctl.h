@@ -97,6 +97,7 @@ struct ctl_open {
     bool was_read;
 
     bool was_measured;
+    bool torn; /* a write ended within a value, so the next would hold the rest of that */
 };
 
 /* What a close means for a line that has no newline yet. */

@@ -1,5 +1,5 @@
 /* env: variables for later commands. Their values can be written and never read. */
-#include "ctl/ctl.h"
+#include "ctl/value.h"
 #include "provider/base/typed.h"
 #include "provider/base/words.h"
 
@@ -15,9 +15,10 @@ static void show(const struct ctl_place *place, struct buf *out)
 static void store(const struct ctl_place *place, char *text, struct ctl_request *request)
 {
     struct cause why;
-    int error = workspace_apply_env(place->workspace, typed_normalize(text), &why);
+    text = typed_normalize(text);
+    int error = workspace_apply_env(place->workspace, text, &why);
     if (error)
-        ctl_refuse(place, request, fail(&why, error, "env: %s", why.text), &why);
+        ctl_refuse_lines(request, text, error, &why);
     else
         ctl_end(request, 0);
 }

@@ -30,8 +30,9 @@ static void store(const struct ctl_place *place, char *text, struct ctl_request 
     }
 
     struct cause why;
-    fail(&why, -EINVAL, "status: \"%.*s\" is not a verb; write start, stop, restart or destroy",
-         ctl_first_word_size(word), word);
+    int size = ctl_first_word_size(word);
+    fail(&why, -EINVAL, "status: \"%.*s%s\" is not a verb; write start, stop, restart or destroy",
+         size, word, word[size] ? " ..." : "");
     ctl_refuse(place, request, -EINVAL, &why);
 }
 

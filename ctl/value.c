@@ -1,6 +1,7 @@
 #include "ctl/value.h"
 
 #include "provider/base/typed.h"
+#include "provider/base/words.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -14,9 +15,27 @@ const char *ctl_take_value(char *text, struct ctl_request *request)
     return NULL;
 }
 
+void ctl_refuse_lines(struct ctl_request *request, const char *text, int error, struct cause *why)
+{
+    autobuf struct buf words = {0};
+    struct cause ignored;
+    int taken = 1;
+    while (taken > 0)
+        taken = words_take_line(&text, &words, &ignored);
+
+    request->open->torn = taken < 0;
+    fail(why, error, "%s: %s%s", request->file->name, why->text,
+         taken < 0 ? " (bash's echo writes each line by itself; use /bin/echo or cat FILE)" : "");
+    ctl_refuse(request->place, request, error, why);
+}
+
 void ctl_show_json(cJSON *json, struct buf *out)
 {
     autofree char *text = cJSON_Print(json);
+
+    /* A path or a container's last words may be any bytes, and parsers would refuse the whole. */
+    for (char *at = text; *(at += typed_utf8_span(at));)
+        *at = '?';
     buf_printf(out, "%s\n", text);
     cJSON_Delete(json);
 }

@@ -11,6 +11,12 @@
  */
 const char *ctl_take_value(char *text, struct ctl_request *request);
 
+/*
+ * Refuses lines that did not parse. If they end within a quote, later writes on that descriptor are
+ * refused unread: they are pieces of a value, perhaps a secret, and must not pass for lines.
+ */
+void ctl_refuse_lines(struct ctl_request *request, const char *text, int error, struct cause *why);
+
 /* Appends the JSON and a newline, and frees it. */
 void ctl_show_json(cJSON *json, struct buf *out);
 

@@ -79,7 +79,7 @@ def test_status_verbs(sbx):
     demo.write("status", "\n")
     with raises_errno(errno.EINVAL):
         demo.write("status", "sleep with-a-secret")
-    assert '"sleep" is not a verb' in sbx.log() and "secret" not in sbx.log()
+    assert '"sleep ..." is not a verb' in sbx.log() and "secret" not in sbx.log()
     assert demo.read("status") == "stopped"
 
     demo.write("status", "Running")
@@ -139,6 +139,18 @@ def test_env(mount):
 
     sbx.remount("env=FROM_MOUNT=2")
     assert demo.exec('echo "$FROM_MOUNT|$FROM_CREATE|${A-no}"') == "1|kept $x|no\n"
+
+
+def test_a_value_that_bash_cuts_into_lines_stays_secret(ws):
+    for file, start in (ws / "env", ""), (ws.mount / ".ctl", "create demo env="):
+        text = f"{start}KEY='-----BEGIN\nhushhush=\n-----END'"
+        assert run("bash", "-c", 'echo "$1" >"$2"', "-", text, file, check=False).returncode == 1
+        assert "use /bin/echo" in ws.mount.log().splitlines()[-1]
+    assert "hushhush" not in ws.read("env") + ws.mount.log()
+
+    run("bash", "-c", '/bin/echo "$1" >"$2"', "-", "KEY='a\nb='", ws / "env")
+    assert ws.exec('echo "$KEY"') == "a\nb=\n"
+    ws.write("env", "unset KEY")
 
 
 @pytest.mark.parametrize("removed, cause", [(None, "pull=never"), ("sh", " sh")])
