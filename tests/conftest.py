@@ -53,6 +53,7 @@ Every module rig/fixtures_*.py is loaded as a plugin. Engine.serve runs a server
 
 import contextlib
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,8 @@ FAILED = pytest.StashKey[bool]()
 def pytest_sessionstart(session):
     if os.geteuid() != 0:
         raise pytest.UsageError("the mount tests start engines, which needs root: use sudo")
+    # A shell ignores it in background jobs, and the programs that tests interrupt would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     rootfs(DEBIAN)  # here, where no test's time limit runs
     stack = contextlib.ExitStack()
     session.config.add_cleanup(stack.close)

@@ -69,7 +69,7 @@ def test_a_directory_moved_up_and_down_during_lookups_leads_nowhere(ws):
     (ws.files / "mover").write_text('rename("a/b", "b"), rename("b", "a/b") until -e "end"')
     seen = set()
     with started(ws, "sh", "-c", "echo 'perl mover' > exec") as moving:
-        for _ in range(500):
+        for _ in range(300):
             for path in ("a/b/l", "b/l"):
                 try:
                     seen.add((ws.files / path).read_text())

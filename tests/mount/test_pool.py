@@ -65,7 +65,7 @@ def test_racing_mounts_share_no_spare(mount):
         list(threads.map(lambda sbx: sbx.ctl("ensure both"), [first, second]))
     assert first.workspace("both").container == second.workspace("both").container in waiting
     assert first.names() == second.names() == ["both"]
-    second.stop()
+    first.stop()  # or it would refill its pool while the deployment is cleared
 
 
 def test_a_dead_spare_is_replaced_and_a_crash_leaks_none(mount):

@@ -41,6 +41,7 @@ def exercise(workspace):
 
 
 def test_nothing_is_injected(demo):
+    demo.inside("find /tmp -mindepth 1 -delete")  # what earlier tests left
     (demo.files / "file").write_text("text")
     with open(demo.files / "file"):
         assert demo.exec("cat file") == "text"

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -20,11 +19,7 @@ def shell(program, workspace, script, **options):
 @contextlib.contextmanager
 def started(workspace, *command, **options):
     """A host process in the workspace's own directory, which is killed on exit if it is alive."""
-
-    def hear_ctrl_c():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    process = subprocess.Popen(command, cwd=workspace.path, preexec_fn=hear_ctrl_c, **options)
+    process = subprocess.Popen(command, cwd=workspace.path, **options)
     with process:
         try:
             yield process
