@@ -5,7 +5,6 @@
 #include "fs/notifier.h"
 
 enum {
-    SHED_AT_ONCE = LINKS_MAX / 32,
     SHED_REST_MS = 5000, /* after a search that found little to shed */
 };
 

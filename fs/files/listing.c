@@ -135,6 +135,13 @@ static void take_end(struct node *dir, const struct listing *listing)
     dir->dir.misses = 0;
 }
 
+/* Its names may be let go from now on, and if they are many that is worth a new search. */
+static void stop_reading(struct node *dir)
+{
+    if (--dir->dir.readers == 0 && HASH_COUNT(dir->dir.entries) >= SHED_AT_ONCE)
+        dir->tree->shed_after = 0;
+}
+
 static finish_fn finish_page;
 
 static void ask_page(fuse_req_t req, struct node *dir, struct listing *listing, uint64_t offset)
@@ -158,7 +165,7 @@ static void finish_page(struct task *task, const struct reply *reply)
         error = -EOVERFLOW;
     }
 
-    dir->dir.readers--;
+    stop_reading(dir);
     if (error < 0) {
         reply_error(task->req, error);
         return;
@@ -208,7 +215,7 @@ static void dir_handle_free(struct dir_handle *handle)
 static void close_dir(struct dir_handle *handle)
 {
     autonode struct node *dir = handle->dir;
-    dir->dir.readers--;
+    stop_reading(dir);
     dir_handle_free(handle);
 }
 

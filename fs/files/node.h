@@ -14,6 +14,7 @@
 
 enum {
     LINKS_MAX = 1024 * 1024, /* in one tree */
+    SHED_AT_ONCE = LINKS_MAX / 32,
 };
 
 struct link {
