@@ -42,7 +42,7 @@ uint8_t range_mask(const struct range *range, size_t index)
     if (range->bits <= 8 * index)
         return 0;
     size_t bits = range->bits - 8 * index;
-    return bits >= 8 ? 0xff : (uint8_t)(0xff00U >> bits);
+    return (uint8_t)(bits >= 8 ? 0xffU : 0xff00U >> bits);
 }
 
 bool range_parse(const char *text, struct range *range)
