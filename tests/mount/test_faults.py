@@ -58,6 +58,20 @@ def outcome(process, within=20):
     return process.communicate(timeout=within)[0].strip()
 
 
+def when_told(stack, workspace, before, then):
+    """Runs `before` in workspace/ now, and returns a function that lets the process go on."""
+    code = f"os.chdir('workspace'); {before}; print(flush=True); input()\n{then}"
+    process = attempt(stack, workspace, code)
+    process.stdout.readline()
+
+    def tell():
+        process.stdin.write("\n")
+        process.stdin.flush()
+        return process
+
+    return tell
+
+
 def processes(container, name):
     """The host's ids for the container's processes of that name."""
     assert len(container) == 64
@@ -290,21 +304,36 @@ def test_the_daemon_is_killed(engine, busy_mount, stack, transport):
     assert_nothing_is_left(sbx)
 
 
-def test_the_daemon_is_killed_while_it_waits_in_the_kernel(mount, stack):
-    sbx = mount(image=BUSYBOX)
-    stuck, doomed, bystander = map(sbx.mkdir, ("stuck", "doomed", "bystander"))
+def wait_in_kernel(sbx, function):
+    search = f"grep -l {function} /proc/{sbx.process.pid}/task/*/stack"
+    wait_for(lambda: run("sh", "-c", search, check=False).stdout, f"a thread in {function}")
+
+
+def test_the_daemon_is_killed_while_it_waits_in_the_kernel(small_engine, mount, stack):
+    sbx = mount(engine=small_engine, image=BUSYBOX)
+    stuck, doomed, lost = map(sbx.mkdir, ("stuck", "doomed", "lost"))
+    lost.exec("head -c 4000000 /dev/zero > file")
+    read = when_told(stack, lost, "f = open('file', 'rb', 0); f.read(1)", "f.seek(-1, 2); f.read()")
+    [agent] = processes(lost.container, "sbxfs-agent")
     signal_agent(stuck, signal.SIGSTOP)
     rmdir = attempt(stack, sbx, "os.rmdir('stuck')")
     wait_blocked(rmdir)
 
-    # Dropping this name needs the lock that rmdir holds.
+    # Dropping this name needs the lock that rmdir holds, which is no reason for others to wait.
     destroy = attempt(stack, doomed, "echo('destroy', 'status')")
-    stacks = f"grep -l fuse_reverse_inval_entry /proc/{sbx.process.pid}/task/*/stack"
-    wait_for(lambda: run("sh", "-c", stacks, check=False).stdout, "a notifier to block")
-    assert outcome(attempt(stack, bystander, "echo('A=1', 'env')"), AT_ONCE) == "0"
+    wait_in_kernel(sbx, "fuse_reverse_inval_entry")
+    assert outcome(attempt(stack, lost, "echo('A=1', 'env')"), AT_ONCE) == "0"
 
-    sbx.process.kill()
-    assert outcome(rmdir, AT_ONCE) == outcome(destroy, AT_ONCE) == "ECONNABORTED"
+    # Dropping the file's pages needs the one that is being read.
+    with frozen(small_engine):
+        os.kill(agent, signal.SIGSTOP)
+        reader = read()
+        wait_for(lambda: "filemap_read" in Path(f"/proc/{reader.pid}/stack").read_text())
+        os.kill(agent, signal.SIGKILL)
+        wait_in_kernel(sbx, "fuse_reverse_inval_inode")
+        sbx.process.kill()
+        for caller in rmdir, destroy, reader:
+            assert outcome(caller, AT_ONCE) in ("ECONNABORTED", "ENOTCONN")
     sbx.kill()
 
 
@@ -331,21 +360,6 @@ def interrupt(process):
     wait_blocked(process)
     process.send_signal(signal.SIGINT)
     process.wait(AT_ONCE)
-
-
-def when_told(stack, workspace, before, then):
-    """Runs `before` in workspace/ now, and returns a function that lets the process go on."""
-    code = f"os.chdir('workspace'); {before}; print(flush=True); input()\n{then}"
-    process = attempt(stack, workspace, code)
-    process.stdout.readline()
-
-    def tell():
-        process.stdin.write("\n")
-        process.stdin.flush()
-        wait_blocked(process)
-        return process
-
-    return tell
 
 
 # What a caller does before its container freezes, and after. Python catches Ctrl-C unless told not
@@ -387,6 +401,8 @@ def test_a_container_an_agent_and_the_engine_freeze(small_engine, mount, stack):
     os.kill(agent, signal.SIGSTOP)
     with frozen(small_engine):
         stale, rename = stale(), rename()
+        wait_blocked(stale)
+        wait_blocked(rename)
         interrupt(attempt(stack, asleep, "os.listdir('workspace')"))
         mkdir = attempt(stack, sbx, "os.mkdir('new')")
         for call in calls:
