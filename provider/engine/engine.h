@@ -89,6 +89,7 @@ struct oversight {
 
 enum engine_event {
     ENGINE_CHANGED,       /* workspace `id` was made, started, stopped, updated or removed */
+    ENGINE_PAUSED,        /* that too is a change, and its container answers nothing now */
     ENGINE_OUT_OF_MEMORY, /* a process in workspace `id` was killed */
     ENGINE_SUBSCRIBED,    /* events flow from now on, and earlier ones may have been missed */
 };

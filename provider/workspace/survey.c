@@ -136,13 +136,23 @@ struct watcher {
     const char *id;
 };
 
+/* A chore that runs in the container would hold up the look, and all else, until it timed out. */
+static void end_frozen_chore(struct workspace *workspace)
+{
+    if (workspace->current && (workspace->current->type->traits & ACTION_CHORE) &&
+        transport_idle_since(workspace->transport) != NEVER)
+        transport_detach(workspace->transport);
+}
+
 static void take_event(void *context)
 {
     const struct watcher *watcher = context;
     struct workspace *workspace = fleet_find_id(watcher->fleet, watcher->id);
     if (watcher->fleet->closing)
         return;
-    if (watcher->event == ENGINE_CHANGED) {
+    if (watcher->event == ENGINE_PAUSED && workspace)
+        end_frozen_chore(workspace);
+    if (watcher->event != ENGINE_OUT_OF_MEMORY) {
         workspace_refresh(workspace ? workspace : workspace_new(watcher->fleet, watcher->id));
     } else if (workspace) {
         autobuf struct buf line = {0};

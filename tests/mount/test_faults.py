@@ -435,6 +435,17 @@ def test_a_container_an_agent_and_the_engine_freeze(small_engine, mount, stack):
     assert_nothing_is_left(sbx)
 
 
+def test_a_pause_is_seen_while_idleness_is_being_checked(mount):
+    demo = mount(image=BUSYBOX).mkdir()
+    [agent] = processes(demo.container, "sbxfs-agent")
+    demo.exec("true")
+    os.kill(agent, signal.SIGSTOP)
+    time.sleep(1)  # the check follows each use by 0.25 s
+    demo.engine.docker("pause", demo.container)
+    demo.wait_status("stopped", timeout=10)
+    assert demo.exec("echo back") == "back\n"
+
+
 if ALL:
 
     @pytest.mark.timeout(400)

@@ -81,6 +81,13 @@ static int volume_changed(struct watcher *watcher, const char *name, bool create
     return 0;
 }
 
+static enum engine_event kind_of(const cJSON *event)
+{
+    if (json_is(event, "Action", "oom"))
+        return ENGINE_OUT_OF_MEMORY;
+    return json_is(event, "Action", "pause") ? ENGINE_PAUSED : ENGINE_CHANGED;
+}
+
 static int heard(struct listener *listener, const cJSON *event, struct cause *why)
 {
     struct watcher *watcher = CONTAINER_OF(listener, struct watcher, listener);
@@ -95,9 +102,7 @@ static int heard(struct listener *listener, const cJSON *event, struct cause *wh
     char id[WORKSPACE_ID_SIZE + 1];
     struct standing standing;
     if (container_name_parse(&watcher->docker->realm, name, id, &standing))
-        watcher->report(watcher->context,
-                        json_is(event, "Action", "oom") ? ENGINE_OUT_OF_MEMORY : ENGINE_CHANGED,
-                        id);
+        watcher->report(watcher->context, kind_of(event), id);
     return 0;
 }
 
