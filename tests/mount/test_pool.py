@@ -13,10 +13,8 @@ def spares(sbx, count):
 
     def find():
         taken = {sbx.workspace(name).container for name in sbx.names()}
-        found = [sbx.engine.docker("inspect", "-f", "{{.Id}}", each, check=False).stdout.strip()
-                 for each in sbx.containers()]
-        found = {each for each in found if each and each not in taken}
-        agents = [sbx.engine.docker("top", each, check=False).stdout for each in found]
+        found = set(sbx.containers()) - taken
+        agents = [sbx.engine.exec(each, "ps", check=False).stdout for each in found]
         return len(found) == count and all("/.sbxfs-agent" in top for top in agents) and found
 
     found = wait_for(find, f"{count} spares", timeout=60)

@@ -149,7 +149,7 @@ class Cluster(Engine):
         anywhere = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]}
         volumes = []
         for _ in range(count):
-            path = self.dir / "volumes" / secrets.token_hex(6)
+            path = self.dir.resolve() / "volumes" / secrets.token_hex(6)
             path.mkdir(parents=True)
             spec = {
                 "capacity": {"storage": "10Gi"},

@@ -39,15 +39,22 @@ def pytest_sessionstart(session):
     os.environ["SBXFS_CLUSTER"] = str(cluster.dir)
 
 
-def listed(items):
-    """The tests that tests/kubernetes.txt names. In a whole run, each line must name some."""
+def patterns(mark):
+    """Those of tests/kubernetes.txt whose line begins with `mark`."""
     lines = (ROOT / "tests" / "kubernetes.txt").read_text().splitlines()
-    names = {item: f"{item.path.name}::{item.name}" for item in items}
+    return [line.split()[1] for line in lines if line.startswith(mark)]
+
+
+def matches(item, pattern):
+    return fnmatch.fnmatchcase(f"{item.path.name}::{item.name}", pattern.replace("[", "[[]"))
+
+
+def listed(config, items):
+    """In a whole run, each pattern must match, so that no test is lost to a renaming."""
     chosen = set()
-    for line in (line for line in lines if line and not line.startswith("#")):
-        found = {i for i in items if fnmatch.fnmatchcase(names[i], line.replace("[", "[[]"))}
-        if not found and items and not items[0].config.option.file_or_dir:
-            raise pytest.UsageError(f"tests/kubernetes.txt: no test is {line}")
+    for pattern in patterns("+"):
+        found = {item for item in items if matches(item, pattern)}
+        assert found or config.option.file_or_dir, f"tests/kubernetes.txt: no test is {pattern}"
         chosen |= found
     return chosen
 
@@ -58,7 +65,7 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("kubernetes"):
         wanted = set(items) - own
     elif config.getoption("kubernetes") == "listed":
-        wanted = own | listed(items)
+        wanted = own | listed(config, items)
     else:
         wanted = set(items)
     config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
@@ -71,7 +78,8 @@ def pytest_runtest_setup(item):
     if item.config.getoption("kubernetes") != "all":
         return
     parameters = map(str, item.callspec.params.values() if hasattr(item, "callspec") else ())
-    if DOCKER_FIXTURES & {*item.fixturenames, *parameters} or item.get_closest_marker("docker"):
+    named = any(matches(item, pattern) for pattern in patterns("-"))
+    if named or DOCKER_FIXTURES & {*item.fixturenames, *parameters}:
         pytest.skip("it is about Docker or Podman")
 
 
