@@ -24,7 +24,9 @@ EVERYTHING = "pods,pvc,leases,networkpolicies"
     ],
     ids=["pull", "local", "schedule", "bind", "claim-quota", "pod-quota"],
 )
-def test_a_refusal_gives_the_reason_and_leaves_nothing(mount, cluster, namespace, options, error, cause):
+def test_a_refusal_gives_the_reason_and_leaves_nothing(
+    mount, cluster, namespace, options, error, cause
+):
     name, kubeconfig = namespace()
     sbx = mount(f"kubeconfig={kubeconfig}", options, image=BUSYBOX)
     with raises_errno(error):

@@ -145,11 +145,11 @@ def test_a_broken_kubeconfig(mount, kubeconfig, text, cause):
     assert cause in said and "hush-hush" not in said
 
 
-def test_a_kubeconfig_that_does_not_get_in(mount, cluster, kubeconfig):
+def test_a_kubeconfig_that_does_not_get_in(mount, cluster, kubeconfig, tmp_path):
     good = {"token": cluster.token}
     failing = {"command": "sh", "args": ["-c", "echo hush-hush; echo session over >&2"]}
     port = cluster.free_port()
-    web = [sys.executable, "-m", "http.server", "--bind=127.0.0.1", f"--directory={cluster.dir}/cni"]
+    web = [sys.executable, "-m", "http.server", "--bind=127.0.0.1", f"--directory={tmp_path}"]
     with cluster.serve(*web, port, port=port):
         for user, entry, cause in [
             ({"token": "hush-hush"}, {}, "may have expired"),

@@ -2,6 +2,7 @@
 
 #include "provider/base/alloc.h"
 
+#include <ctype.h>
 #include <errno.h>
 
 DEFINE_CLEANUP(CURLU, curl_url_cleanup)
@@ -96,6 +97,8 @@ static int judge(long code, const char *body, struct cause *why)
     /* A proxy's 404 says nothing of whether the object exists. */
     autojson cJSON *status = cJSON_Parse(body);
     int error = status_error(code, status, why);
+    if (!status && isalpha((unsigned char)*body)) /* the kubelet answers an exec in plain text */
+        fail(why, error, "%s: %.*s", why->text, (int)strcspn(body, "\r\n"), body);
     return error == -ENOENT && !json_is(status, "kind", "Status") ? -EREMOTEIO : error;
 }
 

@@ -93,6 +93,8 @@ static int judge(struct vigil *vigil, const cJSON *pod, struct cause *why)
     const char *message = json_text(waiting, "message");
     if (strcmp(reason, "ErrImagePull") == 0)
         vigil->throttled = strstr(message, "QPS exceeded");
+    if (strcmp(reason, "ErrImageNeverPull") == 0)
+        return fail(why, -ENOENT, "%s, as with pull=never or a name under localhost/", message);
     if (strstr(reason, "Image") && !vigil->throttled)
         return fail(why, -ENOENT,
                     "cannot pull image \"%s\": %.300s; check its name, and the imagePullSecrets "

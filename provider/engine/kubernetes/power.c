@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #define STOP_LIMIT MINUTE
+#define REPORT_LIMIT (15 * SECOND)
 
 /* Takes the pod that another mount has made, unless that has ended. */
 static int obtain_pod(const struct kubernetes *kubernetes, const struct record *record,
@@ -77,6 +78,20 @@ int kubernetes_stop(struct engine *engine, const struct record *record, struct c
     return error == -ENOENT ? 0 : error;
 }
 
+/* The kubelet takes a second or two to report that a container has ended. */
+static bool turns_out_stopped(const struct api *api, const char *name, msec_t patience)
+{
+    struct cause ignored;
+    for (msec_t deadline = clock_steady() + patience;;) {
+        autojson cJSON *pod = NULL;
+        int error = api_get(api, PODS, name, &pod, &ignored);
+        if (error < 0 || !pod_is_running(pod))
+            return error == 0 || error == -ENOENT;
+        if (clock_steady() >= deadline || api_await_change(api, PODS, pod, NULL, &ignored) < 0)
+            return false;
+    }
+}
+
 int kubernetes_exec(struct engine *engine, const struct record *record, const char *const *argv,
                     struct stream **stream, struct cause *why)
 {
@@ -86,17 +101,10 @@ int kubernetes_exec(struct engine *engine, const struct record *record, const ch
     if (error == 0)
         return 0;
 
-    if (http_was_refused(error) && error != -EACCES) {
-        autojson cJSON *pod = NULL;
-        struct cause ignored;
-        int found = api_get(api, PODS, name.text, &pod, &ignored);
-        if (found == -ENOENT || (found == 0 && !pod_is_running(pod)))
-            return fail(why, -ESRCH, "the pod is not running");
-
-        /* The kubelet takes a second or two to report that a container has ended. */
-        if (strstr(why->text, "container not found") || strstr(why->text, "not running"))
-            error = -EAGAIN;
-    }
+    bool missing = strstr(why->text, "not found") || strstr(why->text, "not running");
+    if (http_was_refused(error) && error != -EACCES &&
+        turns_out_stopped(api, name.text, missing ? REPORT_LIMIT : 0))
+        return fail(why, -ESRCH, "the pod is not running");
     return fail(why, error == -ENOENT ? -EIO : error, "cannot run %s in the pod: %s", argv[0],
                 why->text);
 }
