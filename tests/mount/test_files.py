@@ -57,7 +57,7 @@ def test_rename_is_atomic_for_a_reader_inside(any_ws):
     root = any_ws.files
     (root / "f").write_text("0 end\n")
     script = 'echo; until [ -e stop ]; do read -r _ word <f && [ "$word" = end ] || exit 1; done'
-    command = ["docker", "exec", "--workdir=/workspace", any_ws.container, "sh", "-c", script]
+    command = [*any_ws.engine.exec_command(any_ws.container), "sh", "-c", script]
     environment = any_ws.engine.environment()
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as reader:
         try:

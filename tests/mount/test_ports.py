@@ -16,9 +16,10 @@ MIB = 1 << 20
 
 
 @pytest.fixture
-def box(shared):
+def box(shared, engine):
     """A workspace with no network, whose forwards are closed afterwards."""
-    workspace = shared("network=none")
+    # The test cluster cannot cut a pod off.
+    workspace = shared("network=none" if engine.provider == "docker" else "transport=agent")
     yield workspace
     for port in {line.split()[0] for line in workspace.read("ports").splitlines()}:
         workspace.write("ports", f"close {port}")

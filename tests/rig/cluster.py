@@ -173,6 +173,9 @@ class Cluster(Engine):
     def inspect(self, name, kind="container"):
         raise NeedsDocker("it reads Docker's description of a container")
 
+    def exec_command(self, container):
+        return [*self.kubectl_command(), "exec", container, "--"]
+
     def exec(self, container, *command, user=None, **options):
         if user:
             raise NeedsDocker("it runs a command as another user")
@@ -186,7 +189,9 @@ class Cluster(Engine):
 
     def started(self, container):
         pod = self.pod(container)
-        return pod["metadata"]["uid"] if pod and pod["status"]["phase"] == "Running" else None
+        statuses = pod.get("status", {}).get("containerStatuses", [])
+        running = any("running" in status["state"] for status in statuses)
+        return pod["metadata"]["uid"] if running else None
 
     def await_stop(self, container):
         """A mount deletes a pod that has ended, and the time of that is then unknown."""

@@ -87,6 +87,10 @@ class Engine:
         options.setdefault("env", self.environment())
         return run("docker", *arguments, **options)
 
+    def exec_command(self, container):
+        """The words before a command that is to run in /workspace. They need `environment()`."""
+        return ["docker", "exec", "--workdir=/workspace", container]
+
     def exec(self, container, *command, user=None, **options):
         """Runs a command in a container's /workspace. Takes and returns the same as rig.run."""
         flags = ["--workdir=/workspace"]

@@ -49,6 +49,10 @@ def matches(item, pattern):
     return fnmatch.fnmatchcase(f"{item.path.name}::{item.name}", pattern.replace("[", "[[]"))
 
 
+def is_for_docker(item):
+    return any(matches(item, pattern) for pattern in patterns("-"))
+
+
 def listed(config, items):
     """In a whole run, each pattern must match, so that no test is lost to a renaming."""
     chosen = set()
@@ -56,7 +60,7 @@ def listed(config, items):
         found = {item for item in items if matches(item, pattern)}
         assert found or config.option.file_or_dir, f"tests/kubernetes.txt: no test is {pattern}"
         chosen |= found
-    return chosen
+    return {item for item in chosen if not is_for_docker(item)}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -78,8 +82,7 @@ def pytest_runtest_setup(item):
     if item.config.getoption("kubernetes") != "all":
         return
     parameters = map(str, item.callspec.params.values() if hasattr(item, "callspec") else ())
-    named = any(matches(item, pattern) for pattern in patterns("-"))
-    if named or DOCKER_FIXTURES & {*item.fixturenames, *parameters}:
+    if is_for_docker(item) or DOCKER_FIXTURES & {*item.fixturenames, *parameters}:
         pytest.skip("it is about Docker or Podman")
 
 
