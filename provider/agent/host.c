@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -74,6 +75,31 @@ void agent_reply(uint64_t id, const struct reply *reply)
     send_reply(id, reply);
 }
 
+/*
+ * Variables may hold a login that was lent to one command, and later programs can read our memory.
+ * The buffer moves its content, so all that is not still to be served is wiped.
+ */
+static void wipe_served(void)
+{
+    char *end = in.data + in.size;
+    explicit_bzero(in.memory, (size_t)(in.data - in.memory));
+    explicit_bzero(end, (size_t)(in.memory + in.capacity - end));
+}
+
+/* For the same reason, growing leaves no copy behind. */
+static char *make_room(size_t room)
+{
+    if (in.memory && in.size + room > in.capacity) {
+        struct buf larger = {0};
+        buf_reserve(&larger, in.size + room + BATCH_SIZE);
+        buf_append(&larger, in.data, in.size);
+        explicit_bzero(in.memory, in.capacity);
+        buf_free(&in);
+        in = larger;
+    }
+    return buf_reserve(&in, room);
+}
+
 /* No changes are reported between a handler and its reply, which would then undo them. */
 static void serve(const struct frame *frame)
 {
@@ -87,6 +113,8 @@ static void serve(const struct frame *frame)
         reply = (struct reply){.error = result};
     if (result != REPLY_LATER)
         send_reply(frame->id, &reply);
+    if (request.env.size > 0)
+        wipe_served();
 }
 
 static void settle_route(const struct source *source)
@@ -106,7 +134,7 @@ static void receive(struct source *source)
         settle_route(source);
 
     size_t room = MAX(missing, (size_t)BATCH_SIZE);
-    ssize_t got = TEMP_FAILURE_RETRY(read(source->fd, buf_reserve(&in, room), room));
+    ssize_t got = TEMP_FAILURE_RETRY(read(source->fd, make_room(room), room));
     if (got <= 0)
         exit(EXIT_SUCCESS);
     in.size += (size_t)got;

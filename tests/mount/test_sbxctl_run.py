@@ -192,6 +192,19 @@ def test_git_credentials_are_lent_and_not_stored(sbx, git_server, tmp_path):
     assert "lending no login" in elsewhere.stderr
 
 
+def test_a_lent_variable_does_not_stay_in_the_agent(ws):
+    secret = os.urandom(16).hex()
+    for size in 100_000, 2_000:  # beyond what later requests overwrite
+        sbxrun(ws, "-e", f"FILLER={'x' * size}", "-e", f"TOKEN={secret}", "true")
+    rows = ws.engine.docker("top", ws.container, "-o", "pid,comm").stdout.splitlines()
+    (agent,) = [Path("/proc", row.split()[0]) for row in rows if row.endswith("sbxfs-agent")]
+    ranges = re.findall(r"^(\w+)-(\w+) rw", (agent / "maps").read_text(), re.MULTILINE)
+    assert ranges
+    with open(agent / "mem", "rb", buffering=0) as memory:
+        for start, end in ((int(start, 16), int(end, 16)) for start, end in ranges):
+            assert secret.encode() not in os.pread(memory.fileno(), end - start, start)
+
+
 # ---- Terminals ----
 
 
