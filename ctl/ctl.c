@@ -36,9 +36,11 @@ void ctl_end_read(struct ctl_request *request, struct bytes content)
 
 void ctl_end_reply(struct ctl_request *request, const struct reply *reply, const char *action)
 {
-    if (reply->error && reply->error != -EINTR)
-        log_line(workspace_name(request->place->workspace), "cannot %s: %s", action,
-                 strerror(-reply->error));
+    /* Where there is no connection, the cause has been logged, and a bare errno would bury it. */
+    struct workspace *workspace = request->place->workspace;
+    if (reply->error && reply->error != -EINTR &&
+        transport_is_connected(workspace_transport(workspace)))
+        log_line(workspace_name(workspace), "cannot %s: %s", action, strerror(-reply->error));
     request->end(request, reply->error, reply->data);
 }
 

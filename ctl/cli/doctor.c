@@ -120,7 +120,7 @@ static bool check_mount(struct target *target, bool pull_withheld)
     if (error == -ECONNREFUSED)
         return report(BROKEN, "engine", cause);
     report(FINE, "engine", engine);
-    if (error == -EROFS || strstr(cause, "permission denied"))
+    if (error == -EROFS || error == -EACCES || strstr(cause, "permission denied"))
         return report(BROKEN, "permissions", cause);
     report(FINE, "permissions", "the engine lets you in");
 

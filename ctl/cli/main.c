@@ -38,6 +38,14 @@ void complain(const char *text)
     fprintf(stderr, "sbxctl: %s\n", buf_text(&line));
 }
 
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(name, commands[i]->name) == 0)
+            return commands[i];
+    return NULL;
+}
+
 static void print_help(void)
 {
     puts("Usage: sbxctl COMMAND [OPTION]... [ARGUMENT]...\n"
@@ -193,12 +201,15 @@ int main(int argc, char **argv)
 {
     fill_standard_streams();
     const char *word = argc > 1 ? argv[1] : "";
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(word, commands[i]->name) == 0)
-            return perform(commands[i], argc - 1, argv + 1);
+    const struct command *command = find_command(word);
+    if (command)
+        return perform(command, argc - 1, argv + 1);
 
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
-        print_help();
+        if (argc > 2 && (command = find_command(argv[2])))
+            fputs(command->help, stdout);
+        else
+            print_help();
         return EXIT_SUCCESS;
     }
     if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {

@@ -58,6 +58,12 @@ static char *current_directory(void)
     return path || !getenv("PWD") ? path : realpath(getenv("PWD"), NULL);
 }
 
+static bool is_current_directory_gone(void)
+{
+    autofree char *path = current_directory();
+    return !path;
+}
+
 static void take_place(struct target *target, const char *path)
 {
     const char *name = path + strlen(target->mount);
@@ -116,6 +122,9 @@ int target_find_mount(struct target *target, const char *given, struct cause *wh
 
 int target_find(struct target *target, const char *mount, const char *workspace, struct cause *why)
 {
+    if (!workspace && is_current_directory_gone())
+        return fail(why, -EINVAL, "this directory has been removed; cd again, or use -w NAME");
+
     bool is_path = workspace && (strchr(workspace, '/') || *workspace == '.');
     if (is_path)
         begin(target);
@@ -218,6 +227,15 @@ int target_explain(const struct target *target, int error, const char *action, s
     const char *subject = target->name ? target->name : target->mount;
     autofree char *prefix = xasprintf("%s: ", subject);
     autofree char *dir = target_path(target, "");
+
+    /* The mount logs these once a second at most, so perhaps not for this caller. */
+    autojson cJSON *info = target->name ? target_read_json(target, "info") : NULL;
+    if (error == -EKEYEXPIRED)
+        return fail(why, error, "%s: it has expired; revive it with: echo 1h > %sexpires", subject,
+                    dir);
+    if (error == -EIO && json_is(info, "status", "failed"))
+        return fail(why, error, "%s: %s", subject,
+                    json_text_or(info, "error", "its creation failed"));
     if (find_message(target, prefix, why))
         return error;
     if (access(dir, F_OK) < 0 && errno == ENOENT)

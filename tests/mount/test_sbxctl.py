@@ -41,6 +41,7 @@ def test_help_and_usage():
     for command in COMMANDS:
         assert f"\n  {command} " in overview
         assert run(SBXCTL, command, "--help").stdout.startswith(f"Usage: sbxctl {command} ")
+    assert run(SBXCTL, "help", "rm").stdout.startswith("Usage: sbxctl rm ")
     assert run(SBXCTL, "--version").stdout.split()[1] == run(SBXFS, "--version").stdout.split()[1]
     assert "not a command" in refusal(SBXCTL, "frob", code=2)
     assert "unknown option --json" in refusal(SBXCTL, "rm", "--json", "a", code=2)
@@ -92,6 +93,21 @@ def test_new_ls_and_rm(mount):
     sbxctl(sbx, "rm", "--ignore-missing", "a")
     assert sbxctl(sbx, "ls", "--json").stdout == "[]\n"
     assert sbx.containers() == sbx.volumes() == []
+
+
+def test_a_workspace_that_cannot_be_used_is_explained(mount):
+    sbx = mount("pull=never", "network=none", image="localhost/absent")
+    (sbx / "broken").mkdir()
+    old = sbx.create("old", f"image={sbx.engine.image(BUSYBOX)}")
+    (old.files / "gone").mkdir()
+    script = 'rmdir "$PWD"; "$0" run true'
+    assert "removed" in refusal("sh", "-c", script, SBXCTL, code=125, cwd=old.files / "gone")
+
+    old.write("expires", "now")
+    for words, code in [(["logs"], 1), (["run", "true"], 125)] * 2:
+        assert f"> {old.path}/expires" in refusal(SBXCTL, *words, code=code, cwd=old.path)
+        assert "pull=never" in refusal(SBXCTL, *words, code=code, cwd=sbx / "broken")
+    assert "Key has expired" not in sbx.log()
 
 
 def test_new_shows_progress_and_leaves_nothing_at_ctrl_c(sbx, git_server):
