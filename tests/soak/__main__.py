@@ -42,11 +42,13 @@ class Seat:
     def __init__(self, workspace):
         self.workspace = workspace
         self.excused_until = multiprocessing.RawValue("d", 0)
+        self.busy = multiprocessing.RawValue("b")
         self.steps, self.excused, self.failures = (multiprocessing.RawValue("i") for _ in range(3))
 
     def attempt(self, user, step):
         began = time.monotonic()
         self.steps.value += 1
+        self.busy.value = True
         try:
             step(user)
         except (OSError, Wrong) as error:
@@ -56,6 +58,8 @@ class Seat:
                 self.failures.value += 1
                 print(time.strftime("%T"), self.workspace.name, traceback.format_exc(), flush=True)
             return False
+        finally:
+            self.busy.value = False
         return True
 
     def use(self, arguments, end):
@@ -73,7 +77,8 @@ class Seat:
 def inject(engine, seats, dice):
     kinds = faults.OF_A_WORKSPACE | faults.OF_THE_ENGINE
     fault = dice.choices(list(kinds), kinds.values())[0]
-    struck = seats if fault in faults.OF_THE_ENGINE else [dice.choice(seats)]
+    busy = [seat for seat in seats if seat.busy.value]
+    struck = seats if fault in faults.OF_THE_ENGINE else [dice.choice(busy or seats)]
     target = engine if fault in faults.OF_THE_ENGINE else struck[0].workspace
     for seat in struck:
         seat.excused_until.value = float("inf")
