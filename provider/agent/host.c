@@ -10,6 +10,7 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
+#include <sys/un.h>
 
 enum {
     BATCH_SIZE = 64 * 1024, /* small frames are read and written this many bytes at a time */
@@ -18,10 +19,10 @@ enum {
 
 static void receive(struct source *source);
 
-/* The host speaks either through the engine, or on a socket whose far end it takes from us. */
+/* The host speaks either through the engine, or on a connection that it accepts from us. */
 static struct source relayed = {STDIN_FILENO, receive};
 static struct source direct = {-1, receive};
-static int far_end = -1;
+static int listener = -1;
 
 static int output = STDOUT_FILENO;
 static struct buf in, out;
@@ -125,12 +126,12 @@ static void settle_route(const struct source *source)
         source_remove(&direct);
         close(take_fd(&direct.fd));
     }
-    close(take_fd(&far_end));
+    close(take_fd(&listener));
 }
 
 static void receive(struct source *source)
 {
-    if (far_end >= 0)
+    if (listener >= 0)
         settle_route(source);
 
     size_t room = MAX(missing, (size_t)BATCH_SIZE);
@@ -149,26 +150,41 @@ static void receive(struct source *source)
     missing = (size_t)result;
 }
 
+/* The kernel picks the address. There is room for one connection, so nobody else's is accepted. */
+static void offer_direct(void)
+{
+    autoclose int door = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    autoclose int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct sockaddr_un storage = {.sun_family = AF_UNIX};
+    struct sockaddr *address = (struct sockaddr *)&storage;
+    socklen_t size = sizeof storage;
+    if (bind(door, address, sizeof storage.sun_family) < 0 || listen(door, 0) < 0 ||
+        getsockname(door, address, &size) < 0 || connect(fd, address, size) < 0 ||
+        fcntl(fd, F_SETFL, 0) < 0)
+        return;
+
+    direct.fd = fd;
+    if (source_add(&direct, EPOLLIN) == 0) {
+        direct.fd = take_fd(&fd);
+        listener = take_fd(&door);
+    } else {
+        direct.fd = -1;
+    }
+}
+
 int host_connect(void)
 {
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return -errno;
-    direct.fd = pair[0];
-    far_end = pair[1];
+    offer_direct();
 
     /* Larger buffers only save wake-ups, so a refusal does not matter. */
     const int size = PIPE_SIZE;
-    setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
-    setsockopt(pair[1], SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    setsockopt(direct.fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
     fcntl(STDIN_FILENO, F_SETPIPE_SZ, size);
     fcntl(STDOUT_FILENO, F_SETPIPE_SZ, size);
 
     int error = source_add(&relayed, EPOLLIN);
     if (error == 0)
-        error = source_add(&direct, EPOLLIN);
-    if (error == 0)
-        wire_put_hello(&out, &(struct hello){geteuid(), getegid(), (uint32_t)far_end});
+        wire_put_hello(&out, &(struct hello){geteuid(), getegid(), (uint32_t)listener});
     return error;
 }
 

@@ -36,7 +36,7 @@ struct cursor {
     bool bad;
 };
 
-/* Who the agent is, and where its direct socket can be taken from. */
+/* Who the agent is, and the listener at which its direct connection waits. */
 struct hello {
     uint32_t uid, gid;
     uint32_t direct_fd;

@@ -9,6 +9,7 @@ unit_tests = {
   'words': base,
   'symlink': declare_dependency(sources: '../../fs/files/symlink.c', dependencies: base),
   'wire': transport,
+  'direct': transport,
   'docker_parsers': engine,
   'docker_state': engine,
   'kubernetes': engine,

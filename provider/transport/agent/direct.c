@@ -3,27 +3,92 @@
 #include "provider/base/alloc.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+
+#ifndef SO_PASSPIDFD
+#define SO_PASSPIDFD 76 /* since Linux 6.5 */
+#endif
+
+enum {
+    PASSED_FDS_MAX = 253, /* the kernel's limit for one message */
+    SEND_BUFFER_SIZE = 1024 * 1024,
+};
 
 struct direct {
     struct stream stream;
     struct stream *relayed; /* the agent exits when this closes */
 };
 
-/* The agent may have kept the socket and can clear O_NONBLOCK on it, hence MSG_DONTWAIT. */
+/* ---- Descriptors that the agent has had a hand in ---- */
+
+static void *hold_until_exit(void *barrier)
+{
+    unshare(CLONE_FILES);
+    pthread_barrier_wait(barrier);
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+/*
+ * The last close of a socket with SO_LINGER waits for as long as its maker likes, and a Unix socket
+ * can have such sockets in its queue. The kernel does not let an exiting thread linger, so one that
+ * has its own copy of the descriptors is made to close them last.
+ */
+static void close_without_waiting(const int *fds, size_t count)
+{
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    pthread_t holder;
+    bool is_held = pthread_create(&holder, NULL, hold_until_exit, &barrier) == 0;
+    if (is_held)
+        pthread_barrier_wait(&barrier);
+    for (size_t i = 0; i < count; i++)
+        close(fds[i]);
+    if (is_held) {
+        pthread_barrier_wait(&barrier);
+        pthread_join(holder, NULL);
+    }
+    pthread_barrier_destroy(&barrier);
+}
+
+/* ---- The stream ---- */
+
 static ssize_t direct_send(struct stream *stream, const void *data, size_t size)
 {
     ssize_t sent = send(stream->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
     return sent < 0 ? -errno : sent;
 }
 
+/* Given no room for descriptors that come with the data, the kernel would close them in here. */
 static ssize_t direct_receive(struct stream *stream, void *data, size_t size, enum channel *channel)
 {
+    int fds[PASSED_FDS_MAX];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)];
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){data, size},
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof control,
+    };
     *channel = CHANNEL_STDOUT;
-    ssize_t got = recv(stream->fd, data, size, MSG_DONTWAIT);
-    return got < 0 ? -errno : got;
+    ssize_t got = recvmsg(stream->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (got < 0)
+        return -errno;
+    const struct cmsghdr *passed = CMSG_FIRSTHDR(&message);
+    if (!passed)
+        return got;
+
+    size_t count = (passed->cmsg_len - CMSG_LEN(0)) / sizeof *fds;
+    if (passed->cmsg_type == SCM_RIGHTS) {
+        memcpy(fds, CMSG_DATA(passed), count * sizeof *fds);
+        close_without_waiting(fds, count);
+    }
+    return -EPROTO;
 }
 
 static void direct_destroy(struct stream *stream)
@@ -31,8 +96,13 @@ static void direct_destroy(struct stream *stream)
     struct direct *direct = CONTAINER_OF(stream, struct direct, stream);
     if (direct->relayed)
         direct->relayed->ops->destroy(direct->relayed);
-    close(stream->fd);
+    close_without_waiting(&stream->fd, 1);
     free(direct);
+}
+
+static void set_option(int fd, int option, int value)
+{
+    setsockopt(fd, SOL_SOCKET, option, &value, sizeof value);
 }
 
 struct stream *direct_stream(int fd, struct stream *relayed)
@@ -42,11 +112,23 @@ struct stream *direct_stream(int fd, struct stream *relayed)
         .receive = direct_receive,
         .destroy = direct_destroy,
     };
+    set_option(fd, SO_SNDBUF, SEND_BUFFER_SIZE);
+
+    /* An urgent byte would be dropped unseen, with its descriptors. */
+    set_option(fd, SO_OOBINLINE, true);
+
+    /* Some kernels have the socket inherit these, and their messages would come first. */
+    set_option(fd, SO_PASSCRED, false);
+    set_option(fd, SO_PASSSEC, false);
+    set_option(fd, SO_PASSPIDFD, false);
+
     struct direct *direct = NEW(struct direct);
     direct->stream = (struct stream){&ops, fd};
     direct->relayed = relayed;
     return &direct->stream;
 }
+
+/* ---- Connecting ---- */
 
 static bool has_option(int fd, int option, int expected)
 {
@@ -55,20 +137,22 @@ static bool has_option(int fd, int option, int expected)
     return getsockopt(fd, SOL_SOCKET, option, &value, &size) == 0 && value == expected;
 }
 
-/* One end of a socket pair has a peer with no address. Any other would lend our name to it. */
-static bool is_socket_pair(int fd)
+/* The agent decides whether the listener blocks, but one that is shut down never does. */
+static int accept_waiting(int listener)
 {
-    struct sockaddr_storage peer;
-    socklen_t size = sizeof peer;
-    return has_option(fd, SO_DOMAIN, AF_UNIX) && has_option(fd, SO_TYPE, SOCK_STREAM) &&
-           getpeername(fd, (struct sockaddr *)&peer, &size) == 0 && size == sizeof(sa_family_t);
+    if (!has_option(listener, SO_DOMAIN, AF_UNIX) || !has_option(listener, SO_TYPE, SOCK_STREAM) ||
+        !has_option(listener, SO_ACCEPTCONN, true) || shutdown(listener, SHUT_RD) < 0)
+        return -1;
+    return accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 }
 
-struct stream *direct_upgrade(struct stream *relayed, uint32_t fd)
+struct stream *direct_upgrade(struct stream *relayed, uint32_t listener)
 {
     autoclose int process = relayed->ops->pidfd(relayed);
-    autoclose int taken = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, fd, 0);
-    if (taken < 0 || !is_socket_pair(taken))
+    int taken = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, listener, 0);
+    if (taken < 0)
         return relayed;
-    return direct_stream(take_fd(&taken), relayed);
+    int fd = accept_waiting(taken);
+    close_without_waiting(&taken, 1);
+    return fd < 0 ? relayed : direct_stream(fd, relayed);
 }
