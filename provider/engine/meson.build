@@ -48,6 +48,7 @@ engine = declare_dependency(
     'docker/reference.c',
     'docker/state.c',
     'docker/survey.c',
+    'docker/turnstile.c',
     'docker/volume.c',
     'engine.c',
     'kubernetes/api.c',

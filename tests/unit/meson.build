@@ -12,6 +12,7 @@ unit_tests = {
   'direct': transport,
   'docker_parsers': engine,
   'docker_state': engine,
+  'turnstile': engine,
   'kubernetes': engine,
   'shell_answer': transport,
   'script': ctl,

@@ -4,12 +4,12 @@
 #include "provider/base/embed.h"
 #include "provider/engine/docker/archive.h"
 #include "provider/engine/docker/container.h"
+#include "provider/engine/docker/turnstile.h"
 #include "provider/engine/labels.h"
 #include "provider/fence/fence_path.h"
 #include "provider/fence/protocol.h"
 
 #include <errno.h>
-#include <pthread.h>
 
 EMBED(fence_program, FENCE_PATH);
 
@@ -44,13 +44,14 @@ static int import_image(const struct docker *docker, struct cause *why)
 /* One at a time, since a second import would leave the first image behind with no name. */
 static int provide_image(const struct docker *docker, struct cause *why)
 {
-    static pthread_mutex_t importing = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&importing);
-    int error = http_call(docker->http, "GET", NULL, NULL, why, "/images/" IMAGE "/json");
+    static struct turnstile importing = TURNSTILE_INITIALIZER;
+    int error = turnstile_enter(&importing, why);
+    if (error < 0)
+        return error;
+    error = http_call(docker->http, "GET", NULL, NULL, why, "/images/" IMAGE "/json");
     if (error == -ENOENT)
         error = import_image(docker, why);
-    pthread_mutex_unlock(&importing);
-    return error;
+    return turnstile_leave(&importing, error, why);
 }
 
 /* ---- The container ---- */

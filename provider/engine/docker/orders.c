@@ -5,11 +5,11 @@
 #include "provider/base/words.h"
 #include "provider/engine/docker/container.h"
 #include "provider/engine/docker/helper.h"
+#include "provider/engine/docker/turnstile.h"
 #include "provider/fence/network.h"
 #include "provider/fence/protocol.h"
 
 #include <errno.h>
-#include <pthread.h>
 
 /* Long enough for a burst of starts to share one scout. */
 #define REPORT_LIFETIME (10 * SECOND)
@@ -17,22 +17,21 @@
 struct orders {
     struct buf allow_net;
 
-    pthread_mutex_t lock; /* for the rest */
-    struct buf report;    /* the last scout's */
+    struct turnstile turnstile; /* for the rest */
+    struct buf report;          /* the last scout's */
     msec_t report_expiry; /* NEVER if the engine's host is this machine, whose addresses we see */
 };
 
 struct orders *orders_new(struct bytes allow_net)
 {
     struct orders *orders = NEW(struct orders);
+    *orders = (struct orders){.turnstile = TURNSTILE_INITIALIZER};
     buf_append(&orders->allow_net, allow_net.data, allow_net.size);
-    pthread_mutex_init(&orders->lock, NULL);
     return orders;
 }
 
 void orders_free(struct orders *orders)
 {
-    pthread_mutex_destroy(&orders->lock);
     buf_free(&orders->allow_net);
     buf_free(&orders->report);
     free(orders);
@@ -64,8 +63,11 @@ static int scout(const struct docker *docker, const char *id, struct cause *why)
     if (error == 0)
         error = helper_run(docker, name.text, &briefing, why);
     autobuf struct buf report = briefing.out;
+
+    /* A silent engine would make this wait much longer. What is left goes with the workspace. */
     struct cause ignored;
-    container_remove(docker, name.text, &ignored);
+    if (error != -ETIMEDOUT)
+        container_remove(docker, name.text, &ignored);
     if (error < 0)
         return fail(why, error, "cannot learn the host's addresses: %s", why->text);
 
@@ -83,11 +85,13 @@ static int refuse_engine_host(const struct docker *docker, const char *id, struc
                               struct cause *why)
 {
     struct orders *orders = docker->orders;
-    pthread_mutex_lock(&orders->lock);
-    int error = clock_steady() >= orders->report_expiry ? scout(docker, id, why) : 0;
+    int error = turnstile_enter(&orders->turnstile, why);
+    if (error < 0)
+        return error;
+    if (clock_steady() >= orders->report_expiry)
+        error = scout(docker, id, why);
     refuse_lines(line, buf_text(&orders->report));
-    pthread_mutex_unlock(&orders->lock);
-    return error;
+    return turnstile_leave(&orders->turnstile, error, why);
 }
 
 /* Also where the engine is elsewhere, or in a namespace or virtual machine that hides this one. */
