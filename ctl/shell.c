@@ -141,6 +141,13 @@ static void started(void *context, const struct reply *reply)
     call_ended(shell);
 }
 
+/* Of each command, in ms; 0 if there is none. */
+static uint64_t time_limit(const struct shell *shell)
+{
+    msec_t timeout = workspace_settings(shell->place.workspace)->timeout;
+    return shell->place.job || timeout == NEVER ? 0 : (uint64_t)timeout;
+}
+
 static void start(struct shell *shell)
 {
     const struct settings *settings = workspace_settings(shell->place.workspace);
@@ -149,7 +156,6 @@ static void start(struct shell *shell)
     shell->place.shells->count++;
 
     struct job_dir dir = job_dir(&shell->place);
-    bool has_limit = !shell->place.job && settings->timeout != NEVER;
     struct request start = {
         .op = OP_START,
         .handle = shell->handle,
@@ -157,7 +163,7 @@ static void start(struct shell *shell)
         .args = {settings->shell, strlen(settings->shell) + 1},
         .env = workspace_env(shell->place.workspace),
         .length = settings->max_output,
-        .offset = has_limit ? (uint64_t)settings->timeout : 0,
+        .offset = time_limit(shell),
     };
     shell->calls++;
     transport_call(shell->transport, &start, started, shell);
@@ -199,7 +205,12 @@ static void feed(struct shell *shell, struct bytes command)
             buf_puts(&text, job_prologue);
     }
     buf_append(&text, command.data, command.size);
-    struct request feed = {.op = OP_FEED, .handle = shell->handle, .data = buf_bytes(&text)};
+    struct request feed = {
+        .op = OP_FEED,
+        .handle = shell->handle,
+        .length = shell->place.job ? SECOND : time_limit(shell), /* a job only queues it */
+        .data = buf_bytes(&text),
+    };
     shell->calls++;
     transport_call(shell->transport, &feed, fed, shell);
 }
@@ -324,7 +335,8 @@ static void advance(struct shell *shell)
         end_closing(shell);
         end_writes(shell);
     } else if (!shell->place.job && !shell->exited && is_reachable(shell)) {
-        struct request finish = {.op = OP_FINISH, .handle = shell->handle};
+        struct request finish = {
+            .op = OP_FINISH, .handle = shell->handle, .length = time_limit(shell)};
         shell->calls++;
         transport_call(shell->transport, &finish, finished, shell);
     } else {

@@ -25,6 +25,7 @@
  *
  * On a shell, by `handle`. One that is not known is EBADF. The first FEED is sent right behind
  * START; otherwise a shell has one FEED or FINISH under way at most. The host never cancels them.
+ * Their `length` is for the host's transport: the ms after which an answer is due, or 0.
  *
  * START   handle (chosen by the caller), at.dir ("jobs/NAME" for a job, else empty), args (the
  *         program, ended by a NUL), env, length (max_output), offset (time limit of each FEED and

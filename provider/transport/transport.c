@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <uthash.h>
 #include <utlist.h>
 
@@ -30,7 +31,9 @@ struct call {
     struct expectation expected;
     size_t size; /* of the request, or a little more */
     bool quiet;
-    bool prompt; /* it is to be answered without waiting for anything */
+    bool waits;  /* for something in the container, so it can be cancelled */
+    msec_t due;  /* when it becomes prompt */
+    bool prompt; /* it is to be answered without waiting any longer */
     int error;
     reply_fn *done;
     void *context;
@@ -70,6 +73,30 @@ static bool is_prompt(const struct request *request)
     if (request->op == OP_LOCK)
         return !(request->flags & LOCK_WAIT);
     return request->op <= OP_PING && request->op != OP_SYNC;
+}
+
+/*
+ * How long a request that is not prompt may take. The container keeps its own time limits, but
+ * whatever runs there can stop the process that does so.
+ */
+static msec_t time_limit_of(const struct request *request)
+{
+    switch (request->op) {
+    case OP_RUN:
+    case OP_FEED:
+    case OP_FINISH:
+        return request->length > 0 ? (msec_t)MIN(request->length, (uint64_t)NEVER) : NEVER;
+    case OP_SYNC:
+    case OP_LOCK:
+    case OP_WAIT:
+    case OP_INPUT:
+    case OP_DIAL:
+    case OP_SEND:
+    case OP_RECEIVE:
+        return NEVER;
+    default:
+        return 0;
+    }
 }
 
 static size_t size_of(const struct request *request)
@@ -153,6 +180,8 @@ static void send_call(struct transport *transport, struct call *call, const stru
     call->state = CALL_SENT;
     HASH_ADD(hh, transport->sent, id, sizeof call->id, call);
     call->prompt = is_prompt(request);
+    call->waits = !call->prompt;
+    call->due = call->waits ? msec_add(clock_steady(), time_limit_of(request)) : NEVER;
     call->size = size_of(request);
     transport->prompt_calls += call->prompt;
     transport->sent_size += call->size;
@@ -232,7 +261,7 @@ void transport_cancel(struct transport *transport, struct call *call)
     if (call->state == CALL_WAITING) {
         DL_DELETE(transport->waiting, call);
         doom(transport, call, -EINTR);
-    } else if (call->state == CALL_SENT && !call->prompt) {
+    } else if (call->state == CALL_SENT && call->waits) {
         const struct request cancel = {.op = OP_CANCEL, .offset = call->id};
         transport_call_quietly(transport, &cancel, NULL, NULL);
     }
@@ -311,10 +340,22 @@ void transport_lose(struct transport *transport, const char *cause)
     transport->owner->lost(transport->owner, why.text);
 }
 
+static void note_overdue_calls(struct transport *transport)
+{
+    msec_t now = clock_steady();
+    for (struct call *call = transport->sent; call; call = call->hh.next) {
+        if (!call->prompt && call->due <= now) {
+            call->prompt = true;
+            transport->prompt_calls++;
+        }
+    }
+}
+
 /* Long waits prove nothing either way, so the container is then asked something prompt. */
 static void on_beat(uv_timer_t *heart)
 {
     struct transport *transport = heart->data;
+    note_overdue_calls(transport);
     if (transport->prompt_calls > 0) {
         if (++transport->silent_beats > SILENT_BEATS_MAX)
             transport_lose(transport, "the container has not answered for 30 s");

@@ -2,8 +2,9 @@
  * The way to one workspace's files and processes. It lasts as long as the workspace does, while
  * back ends (backend.h) come and go with the container. It is used on the loop's thread only.
  *
- * Every reply has been checked against its request by the time a caller sees it. A back end that
- * answers nothing for 30 s, not even a PING, is taken to be lost.
+ * Every reply has been checked against its request by the time a caller sees it. A back end is
+ * taken to be lost if it answers nothing for 30 s, not even a PING, or leaves a request unanswered
+ * for that long past its time limit. Only waits for someone in the container have none.
  */
 #pragma once
 

@@ -220,8 +220,11 @@ def test_a_lie_about_a_rename_does_not_let_a_link_lead_out(liar):
 
 def test_no_answer_can_be_withheld_for_ever(liar, lying_image):
     second = liar.mount.create("second", f"image={lying_image}")
+    # The real agent too, if the process that keeps a command's time is stopped.
+    honest = liar.mount.create("honest", "timeout=2s")
     with (
         started(liar, "stat", "workspace/a/mute") as looking,
+        started(honest, "sh", "-c", "echo 'kill -STOP $PPID' > exec") as running,
         started(second, "flock", "workspace/file", "true") as locking,
     ):
         wait_blocked(locking)
@@ -229,7 +232,8 @@ def test_no_answer_can_be_withheld_for_ever(liar, lying_image):
 
         def have_ended():
             os.statvfs(liar.files)  # which is answered
-            return looking.poll() is not None and locking.poll() is not None
+            return all(caller.poll() is not None for caller in (looking, running, locking))
 
         wait_for(have_ended, "the callers to be let go", timeout=60)
-        assert looking.returncode != 0
+        assert looking.returncode != 0 and running.returncode != 0
+    assert honest.exec("echo back") == "back\n"
