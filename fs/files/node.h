@@ -60,6 +60,7 @@ struct node {
         uint64_t delivered; /* the kernel has been given this much from the start */
         uint32_t changes;   /* counts those that the host began */
         uint32_t writes;    /* under way */
+        int lost_write;     /* why an acknowledged one failed, until a writer has been told */
         bool pages_trusted; /* the kernel's pages may outlast the next open */
     } file;
 

@@ -1,7 +1,7 @@
 /*
  * Writing. A handle's first write waits for the container, so that `echo x > f` hears of a full
  * disk. Later ones are acknowledged as they are sent, and a failure then reaches the next write,
- * and every close and fsync.
+ * and every close and fsync. Until it has, it also fails an fsync through any other handle.
  */
 #include "fs/caller.h"
 #include "fs/files/coherence.h"
@@ -29,6 +29,13 @@ struct flush {
     struct interrupt interrupt;
     struct flush *next;
 };
+
+static int tell_failure(const struct handle *handle)
+{
+    if (handle->write.failure < 0)
+        handle->node->file.lost_write = 0;
+    return handle->write.failure;
+}
 
 static void answer_flush(struct flush *flush, int error)
 {
@@ -59,6 +66,7 @@ static void note_late_failure(struct task *task, int error)
                  "a write to a file failed: %s; closing it will fail too", strerror(-error));
     }
     handle->write.failure_unseen = true;
+    task->node->file.lost_write = error;
     node_doubt(task->node, CONTENT);
 }
 
@@ -90,7 +98,7 @@ static void finish_write(struct task *task, const struct reply *reply)
             acknowledge(next);
     }
     while (handle->write.pending == 0 && handle->write.flushes)
-        answer_flush(handle->write.flushes, handle->write.failure);
+        answer_flush(handle->write.flushes, tell_failure(handle));
 }
 
 void files_write(fuse_req_t req, UNUSED fuse_ino_t id, const char *data, size_t size, off_t offset,
@@ -102,7 +110,7 @@ void files_write(fuse_req_t req, UNUSED fuse_ino_t id, const char *data, size_t 
     bool can_hurry = handle->write.proven && !file->writepage && handle_is_held(handle);
     if (handle->write.failure_unseen) {
         handle->write.failure_unseen = handle->locks_lost;
-        reply_error(req, handle->write.failure);
+        reply_error(req, tell_failure(handle));
         return;
     }
 
@@ -142,7 +150,7 @@ void files_flush(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *fi
     struct handle *handle = handle_of(file);
     locks_release_owner(handle->node, file->lock_owner);
     if (handle->write.pending == 0) {
-        reply_error(req, handle->write.failure);
+        reply_error(req, tell_failure(handle));
         return;
     }
     struct flush *flush = NEW(struct flush);
@@ -154,7 +162,11 @@ void files_flush(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *fi
 
 static void finish_fsync(struct task *task, const struct reply *reply)
 {
-    int failure = task->handle->write.failure;
+    int failure = tell_failure(task->handle);
+    if (failure == 0 && task->req) {
+        failure = task->node->file.lost_write;
+        task->node->file.lost_write = 0;
+    }
     reply_error(task->req, failure < 0 ? failure : reply->error);
 }
 

@@ -541,6 +541,20 @@ def test_processes_run_out(mount, stack):
     work.assert_nothing_was_lost()
 
 
+def test_fsync_by_another_descriptor_hears_of_a_lost_write(mount):
+    demo = mount(image=BUSYBOX).mkdir()
+    [agent] = processes(demo.container, "sbxfs-agent")
+    run("prlimit", "--fsize=4", f"--pid={agent}")
+    writer = os.open(demo.files / "file", os.O_WRONLY | os.O_CREAT)
+    assert os.write(writer, b"kept") == os.write(writer, b"lost") == 4
+    with opened(demo.files / "file", os.O_RDONLY) as other:
+        with raises_errno(errno.EFBIG):
+            os.fsync(other)
+        os.fsync(other)
+    with raises_errno(errno.EFBIG):
+        os.close(writer)
+
+
 def test_descriptors_run_out(mount):
     sbx = mount(image=BUSYBOX)
     demo = sbx.mkdir()
