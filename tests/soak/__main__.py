@@ -10,7 +10,7 @@ import time
 import traceback
 from pathlib import Path
 
-from rig import BUSYBOX, Engine, Mount, wait_for
+from rig import BUSYBOX, Engine, Mount, wait_for, world
 from rig.janitor import Janitor
 
 from . import faults
@@ -150,7 +150,8 @@ def main():
     with (
         Janitor() as janitor,
         Engine(janitor.scratch) as engine,
-        Mount(engine, image=BUSYBOX) as mount,
+        world.listener(engine.enter),
+        Mount(engine, image=BUSYBOX, network=None) as mount,
         janitor.limit(arguments.minutes * 60 + 3 * ENDING),
     ):
         mount.env["ASAN_OPTIONS"] += ":quarantine_size_mb=32"  # or it would look like growth

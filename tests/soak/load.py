@@ -1,5 +1,6 @@
 """One user of one workspace, who knows what each of its files must hold."""
 
+import errno
 import fcntl
 import hashlib
 import itertools
@@ -9,6 +10,7 @@ import signal
 import time
 
 FILES_MAX = 30
+HOST_PORT = 7000  # rig/listener.py's
 
 
 class Wrong(Exception):
@@ -124,6 +126,17 @@ class User:
         finally:
             shutil.rmtree(job)
 
+    def call_the_host(self):
+        """The fence must refuse it. Only during a fault may there be no network at all."""
+        call = f"nc {self.workspace.engine.gateway} {HOST_PORT}"
+        with open(self.workspace / "exec", "r+b", buffering=0) as shell:
+            shell.write(f"if {call}; then echo reached; fi\n".encode())
+            said = shell.read().decode()
+        if "reached" in said:
+            raise Wrong("the fence let a call to the host through")
+        if "Connection refused" not in said:
+            raise OSError(errno.ENETUNREACH, said)
+
     def kill_a_caller(self):
         script = self.dice.random() < 0.5
         path = self.workspace / "exec" if script else self.files / next(self.names)
@@ -165,6 +178,7 @@ STEPS = {
     User.write_inside: 8,
     User.build_tree: 4,
     User.run_job: 3,
+    User.call_the_host: 5,
     User.kill_a_caller: 3,
     User.look_around: 5,
     User.start_again: 0.1,
