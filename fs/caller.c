@@ -1,10 +1,13 @@
 #include "fs/caller.h"
 
+#include "provider/base/path.h"
 #include "provider/base/scope.h"
 
+#include <argz.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,6 +31,7 @@ DEFINE_CLEANUP(DIR, closedir)
 
 struct proc_text {
     char text[8192];
+    size_t size;
 };
 
 /* Gives an empty text, and false, if it cannot be read. */
@@ -35,7 +39,8 @@ static bool read_at(int dir, const char *path, struct proc_text *out)
 {
     autoclose int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
     ssize_t size = fd < 0 ? -1 : read(fd, out->text, sizeof out->text - 1);
-    out->text[size < 0 ? 0 : size] = '\0';
+    out->size = size < 0 ? 0 : (size_t)size;
+    out->text[out->size] = '\0';
     return size > 0;
 }
 
@@ -132,4 +137,57 @@ bool caller_holds(pid_t thread, uint64_t ino)
             return true;
     }
     return false;
+}
+
+static bool takes_value(const char *git_option)
+{
+    static const char *const options[] = {"-C",          "-c",          "--git-dir",
+                                          "--work-tree", "--namespace", "--config-env"};
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        if (strcmp(git_option, options[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* NAME in `git-NAME`, or else the first word that is neither an option nor its value. */
+static const char *git_subcommand(const struct proc_text *words)
+{
+    const char *program = basename(words->text);
+    if (strncmp(program, "git-", strlen("git-")) == 0)
+        return program + strlen("git-");
+
+    const char *last = words->text;
+    for (const char *word = last; (word = argz_next(words->text, words->size, word)); last = word) {
+        if (word[0] != '-' && !takes_value(last))
+            return word;
+    }
+    return "";
+}
+
+static bool works_beneath(pid_t task, const char *directory)
+{
+    char link[64];
+    char cwd[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/%d/cwd", task);
+    return readlink(link, cwd, sizeof cwd - 1) > 0 && path_beneath(cwd, directory);
+}
+
+pid_t caller_repository_maker(pid_t thread, const char *mount_path)
+{
+    pid_t maker = 0;
+    struct proc_text status;
+    for (pid_t task = thread; read_proc(task, "status", &status) &&
+                              strncmp(status.text, "Name:\tgit", strlen("Name:\tgit")) == 0;
+         task = (pid_t)field(&status, "\nPPid:", 10)) {
+        struct proc_text words;
+        read_proc(task, "cmdline", &words);
+        const char *command = git_subcommand(&words);
+        if (strcmp(command, "upload-pack") == 0)
+            break; /* it serves the source, and has checked that */
+        if (strcmp(command, "clone") == 0 || strcmp(command, "init") == 0 ||
+            (strcmp(command, "worktree") == 0 && !works_beneath(task, mount_path)))
+            maker = (pid_t)field(&status, "\nTgid:", 10);
+    }
+    return maker;
 }

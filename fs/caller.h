@@ -23,3 +23,9 @@ bool caller_is_renaming(pid_t thread);
 
 /* Whether it has a descriptor for this inode number. True if there is no telling. */
 bool caller_holds(pid_t thread, uint64_t ino);
+
+/*
+ * The git that it is, or works for, if that makes a repository and so checks no owner: `clone`,
+ * `init`, or `worktree` run from outside the mount at `mount_path`. Of several the outermost, or 0.
+ */
+pid_t caller_repository_maker(pid_t thread, const char *mount_path);

@@ -1,6 +1,7 @@
 #include "fs/files/coherence.h"
 
 #include "fs/files/chunk.h"
+#include "fs/files/cloning.h"
 #include "fs/files/view.h"
 #include "fs/notifier.h"
 
@@ -176,6 +177,7 @@ static void link_confirm(struct link *link)
     link->dir->dir.doubted = false;
     link->seen = ++link->dir->tree->clock;
     view_guard(link);
+    cloning_note_name(link);
 }
 
 struct link *link_assume(struct node *dir, const char *name, struct node *node)

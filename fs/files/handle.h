@@ -16,6 +16,7 @@ struct handle {
     unsigned refs;
     bool direct; /* it bypasses the kernel's pages */
     bool flocked;
+    bool records, recites; /* it writes, or reads, `node->git.text` */
     bool locks_lost;
 
     struct {

@@ -1,4 +1,5 @@
 /* Looking names up, and reading and setting attributes. */
+#include "fs/files/cloning.h"
 #include "fs/files/coherence.h"
 #include "fs/files/handle.h"
 #include "fs/files/listing.h"
@@ -125,8 +126,9 @@ static void finish_access(struct task *task, const struct reply *reply)
 void files_access(fuse_req_t req, fuse_ino_t id, int mask)
 {
     struct node *node = node_of(id);
-    if (node_is_current(node)) {
-        reply_error(req, may_access(req, node, mask));
+    int error = (mask & X_OK) ? cloning_may_follow(req, node) : 0;
+    if (error < 0 || node_is_current(node)) {
+        reply_error(req, error < 0 ? error : may_access(req, node, mask));
         return;
     }
     struct task *task = task_on_node(req, node, OP_STAT, finish_access);
@@ -215,5 +217,9 @@ static void finish_readlink(struct task *task, const struct reply *reply)
 
 void files_readlink(fuse_req_t req, fuse_ino_t id)
 {
-    task_send(task_on_node(req, node_of(id), OP_READLINK, finish_readlink));
+    int error = cloning_may_follow(req, node_of(id));
+    if (error < 0)
+        reply_error(req, error);
+    else
+        task_send(task_on_node(req, node_of(id), OP_READLINK, finish_readlink));
 }

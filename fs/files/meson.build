@@ -1,6 +1,7 @@
 files_sources = files(
   'changes.c',
   'chunk.c',
+  'cloning.c',
   'coherence.c',
   'handle.c',
   'listing.c',

@@ -1,5 +1,6 @@
 #include "fs/files/names.h"
 
+#include "fs/files/cloning.h"
 #include "fs/files/coherence.h"
 #include "fs/files/permission.h"
 #include "fs/files/requests.h"
@@ -312,6 +313,7 @@ void files_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_
         return;
     }
 
+    cloning_note_rename(req, moved, new_name);
     struct task *task = task_on_name(req, from, name, OP_RENAME, finish_rename);
     task_set_to(task, to, new_name);
     task->request.flags = flags;

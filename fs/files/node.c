@@ -49,10 +49,18 @@ static void link_free(struct link *link)
     free(link);
 }
 
+static void drop_data(struct node *node)
+{
+    chunks_drop(node);
+    if (node->git.text)
+        buf_free(node->git.text);
+    free(node->git.text);
+}
+
 static void node_free(struct node *node)
 {
     struct tree *tree = node->tree;
-    chunks_drop(node);
+    drop_data(node);
     node_unindex(node);
     if (node->watch != 0) {
         HASH_DELETE(by_watch, tree->by_watch, node);
@@ -131,7 +139,7 @@ void nodes_free_all(struct tree *tree)
     while (tree->nodes) {
         autofree struct node *node = tree->nodes;
         tree->nodes = node->next;
-        chunks_drop(node);
+        drop_data(node);
 
         struct link *link = node->dir.entries;
         HASH_CLEAR(hh, node->dir.entries);

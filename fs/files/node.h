@@ -64,6 +64,12 @@ struct node {
         bool pages_trusted; /* the kernel's pages may outlast the next open */
     } file;
 
+    struct {
+        struct buf *text; /* what a git that is making a repository wrote to it, or NULL */
+        pid_t author;     /* that git, once the text is one of its settings files */
+        bool steers;      /* git takes settings from a file by one of its names */
+    } git;
+
     struct node *prev, *next;
     UT_hash_handle by_ino, by_watch;
 };

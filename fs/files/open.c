@@ -1,5 +1,6 @@
 /* Opening, creating and closing files. */
 #include "fs/files/chunk.h"
+#include "fs/files/cloning.h"
 #include "fs/files/coherence.h"
 #include "fs/files/handle.h"
 #include "fs/files/lock.h"
@@ -92,8 +93,10 @@ static void finish_open(struct task *task, const struct reply *reply)
         chunks_drop(node);
     if (task->request.length > 0 && task->req && task->changes == node->file.changes)
         chunk_keep(node, task->request.length, reply->data);
-    answer_open(task->req, handle_new(node, access_of(task->file.flags), task->request.handle),
-                &task->file);
+    struct handle *handle = handle_new(node, access_of(task->file.flags), task->request.handle);
+    if (task->request.flags & OPEN_TRUNCATE)
+        cloning_note_open(task->req, handle);
+    answer_open(task->req, handle, &task->file);
 }
 
 static void send_open(struct task *task, const struct fuse_file_info *file)
@@ -104,15 +107,18 @@ static void send_open(struct task *task, const struct fuse_file_info *file)
     task_send(task);
 }
 
-void files_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
+static void open_own_text(fuse_req_t req, struct node *node, struct fuse_file_info *file)
 {
-    autonode struct node *node = node_ref(node_of(id));
-    int error = may_use(req, node, rights_for(file->flags));
-    if (error < 0) {
-        reply_error(req, error);
-        return;
-    }
+    struct handle *handle = handle_new(node, OPEN_READ, 0);
+    handle->recites = true;
+    file->fh = (uintptr_t)handle;
+    file->direct_io = true;
+    if (fuse_reply_open(req, file) < 0)
+        handle_unref(handle);
+}
 
+static void open_file(fuse_req_t req, struct node *node, struct fuse_file_info *file)
+{
     bool reading = (file->flags & (O_ACCMODE | O_TRUNC)) == O_RDONLY;
     bool in_kernel = node->file.pages_trusted && node->file.delivered >= node->attr.size;
     bool cached = in_kernel || node->attr.size == 0 || chunks_hold_all(node);
@@ -129,6 +135,22 @@ void files_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
     }
     if (reading && !in_kernel)
         prefetch_after(node);
+}
+
+void files_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
+{
+    autonode struct node *node = node_ref(node_of(id));
+    int error = may_use(req, node, rights_for(file->flags));
+    if (error == 0 && (file->flags & OPEN_TO_EXECUTE))
+        error = cloning_may_follow(req, node);
+    if (error == 0 && (access_of(file->flags) & OPEN_READ))
+        error = cloning_may_read(req, node);
+    if (error < 0)
+        reply_error(req, error);
+    else if (error == CLONING_OWN_TEXT)
+        open_own_text(req, node, file);
+    else
+        open_file(req, node, file);
 }
 
 static void answer_create(struct task *task, const struct reply *reply)
@@ -165,8 +187,10 @@ static void finish_create(struct task *task, const struct reply *reply)
         reply_error(task->req, tree_full(task->tree));
         return;
     }
-    task->file.fh =
-        (uintptr_t)handle_new(link->node, access_of(task->file.flags), task->request.handle);
+    struct handle *handle =
+        handle_new(link->node, access_of(task->file.flags), task->request.handle);
+    task->file.fh = (uintptr_t)handle;
+    cloning_note_open(task->req, handle);
     names_hand_over(task, link->node, answer_create);
 }
 

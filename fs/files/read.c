@@ -1,5 +1,6 @@
 /* Reading, with more read-ahead than the kernel's 128 KiB. */
 #include "fs/files/chunk.h"
+#include "fs/files/cloning.h"
 #include "fs/files/coherence.h"
 #include "fs/files/handle.h"
 #include "fs/files/requests.h"
@@ -38,6 +39,12 @@ void files_read(fuse_req_t req, UNUSED fuse_ino_t id, size_t size, off_t offset,
                 struct fuse_file_info *file)
 {
     struct handle *handle = handle_of(file);
+    if (handle->recites) {
+        cloning_read(req, handle->node, (uint64_t)offset, size);
+        handle->node->content_told = true; /* by way of a mapping, and it may not be true */
+        node_doubt(handle->node, CONTENT);
+        return;
+    }
     chunks_read(req, handle, (uint64_t)offset, size);
     read_ahead(handle, (uint64_t)offset, size);
 }

@@ -4,6 +4,7 @@
  * and every close and fsync. Until it has, it also fails an fsync through any other handle.
  */
 #include "fs/caller.h"
+#include "fs/files/cloning.h"
 #include "fs/files/coherence.h"
 #include "fs/files/handle.h"
 #include "fs/files/lock.h"
@@ -114,6 +115,7 @@ void files_write(fuse_req_t req, UNUSED fuse_ino_t id, const char *data, size_t 
         return;
     }
 
+    cloning_note_write(handle, (struct bytes){data, size});
     node_will_change(node);
     if (handle->direct && node->content_told)
         node_doubt(node, CONTENT);

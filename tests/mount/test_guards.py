@@ -123,11 +123,92 @@ def test_host_git_does_not_take_a_workspaces_config(transport_ws, tmp_path, make
     assert not (tmp_path / "ran").exists()
 
 
+# Each is run inside in the middle of a clone, and would have git run the command $1 on the host.
+SABOTAGE = {
+    "hook": 'printf "#!/bin/sh\\n$1" > x/.git/hooks/post-checkout; chmod +x x/.git/hooks/*',
+    "setting": 'git -C x config filter.f.smudge "$1"',
+    "setting-in-place": """printf '[filter "f"]smudge=%s\\n' "$1" >> x/.git/config""",
+    "included": 'cp -a x/.git y; git --git-dir=y config core.alternateRefsCommand "$1"; '
+    "cp -a y z; echo ../../z/objects > y/objects/info/alternates; "
+    "echo ../../y > x/.git/commondir",
+    "swapped": 'cp -a x/.git y; git --git-dir=y config filter.f.smudge "$1"; '
+    "rm -r x/.git; ln -s ../y x/.git",
+}
+
+
+@pytest.fixture
+def source(tmp_path):
+    git(tmp_path, "init", "-q", "source")
+    for name in ("a", "config", "config.lock"):
+        (tmp_path / "source" / name).write_text("text\n")
+    (tmp_path / "source" / ".gitattributes").write_text("a filter=f\n")
+    (tmp_path / "source" / "link").symlink_to("a")
+    git(tmp_path / "source", "add", ".")
+    git(tmp_path / "source", "commit", "-qm", "first")
+    return tmp_path / "source"
+
+
+@pytest.mark.parametrize("option", ["transport=agent", "trust"])
+@pytest.mark.parametrize("how", SABOTAGE)
+def test_a_host_clone_runs_nothing_that_the_workspace_adds(shared, source, tmp_path, how, option):
+    ws = shared(option)
+    (ws.files / "sabotage").write_text(f"set 'touch {tmp_path}/ran'; {SABOTAGE[how]}")
+    meanwhile = f"echo 'sh sabotage' > {ws / 'exec'} && touch {tmp_path}/done"
+
+    server = f"--upload-pack={meanwhile}; git-upload-pack"
+    git(tmp_path, "clone", server, f"file://{source}", ws.files / "x", check=False)
+    assert (tmp_path / "done").exists()
+    assert (tmp_path / "ran").exists() == (option == "trust")
+
+
+def test_host_git_can_make_repositories_of_every_kind(ws, source, tmp_path):
+    files = ws.files
+    git(tmp_path, "clone", "-q", f"file://{source}", files / "cloned")
+    git(tmp_path, "clone", "-q", "--bare", source, files / "bare")
+    git(tmp_path, "init", "-q", files / "new")
+    git(source, "worktree", "add", "-q", files / "linked")
+    local = ["-c", "protocol.file.allow=always"]
+    git(tmp_path, "clone", "-q", source, "outer")
+    git(tmp_path / "outer", *local, "submodule", "-q", "add", source, "sub")
+    git(tmp_path / "outer", "commit", "-qm", "second")
+    git(tmp_path, *local, "clone", "-q", "--recurse-submodules", "outer", files / "outer")
+    assert (files / "outer" / "sub" / "a").read_text() == "text\n"
+    assert (files / "linked" / "link").read_text() == "text\n"
+    shown = ws.exec(
+        "git -C cloned status -s; git -C new status -s; git -C bare log --format=%s"
+    )
+    assert shown == "first\n"
+
+
+def test_host_git_init_leaves_an_existing_repository_alone(ws, tmp_path):
+    git(ws.files, "init", "-q")
+    ws.exec(f"printf '[init]templateDir={tmp_path}\\n' >> .git/config")
+    (tmp_path / "private").touch()
+    assert git(ws.files, "init", check=False).returncode != 0
+    assert "making a repository" in ws.mount.log()
+    assert ws.exec("test ! -e .git/private; git config init.templateDir") == f"{tmp_path}\n"
+
+
 def test_consent_lets_host_git_in(ws, tmp_path):
     ws.exec("git init -q .")
     assert (ws.files / ".git").stat().st_uid == NOBODY
     (tmp_path / ".gitconfig").write_text(f"[safe]\ndirectory = {ws.files}\n")
     run("git", "-C", ws.files, "status", env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)})
+
+
+def test_with_consent_host_git_clones_out_of_and_within_a_repository(ws, source, tmp_path):
+    (tmp_path / ".gitconfig").write_text('[safe]directory=*\n[protocol "file"]allow=always\n')
+    script = f"""set -e
+        git clone -q {source} repo; git clone -q repo {tmp_path}/out
+        git clone -q file://$PWD/repo {tmp_path}/served
+        cd repo; git submodule -q add {source} sub; git {" ".join(IDENTITY)} commit -qm second
+        git clone -q {source} nested; git init -q new; git worktree add -q ../linked
+        cd ..; git clone -q --recurse-submodules repo again
+        git clone -q file://$PWD/linked {tmp_path}/third
+        cat {tmp_path}/out/a {tmp_path}/served/a {tmp_path}/third/a repo/nested/a again/sub/a"""
+    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    result = run("sh", "-c", script, cwd=ws.files, env=environment)
+    assert (result.stdout, result.stderr) == ("text\n" * 5, "")
 
 
 @pytest.mark.parametrize("user", [None, USER])
