@@ -9,10 +9,15 @@
 
 #include <errno.h>
 
-/* To the caller, a refusal's errno would be about the workspace's own container. */
+/*
+ * To the caller, a refusal's errno would be about the workspace's own container. An engine that is
+ * merely away is no reason to give up the fence.
+ */
 static int explain(int error, struct cause *why)
 {
-    return fail(why, http_was_refused(error) || error == -ESRCH ? -EIO : error,
+    if (!http_was_refused(error) && error != -ESRCH && error != -EIO)
+        return fail(why, error, "cannot raise the network fence: %s", why->text);
+    return fail(why, -EIO,
                 "cannot raise the network fence: %.380s; to do without one, make the workspace on "
                 "a mount with -o network=bridge",
                 why->text);
