@@ -5,8 +5,13 @@ import copy
 import errno
 import ipaddress
 import json
+import re
+import select
 import shutil
+import socket
+import socketserver
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -271,6 +276,38 @@ def test_two_mounts_may_wake_it_at_once(mount, docker_site):
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda each: each.write("status", "start"), [demo, twin]))
     check(docker_site, twin.exec(docker_site.command))
+
+
+@contextlib.contextmanager
+def cutting_proxy(engine, path, request):
+    """Relays to the engine from a socket at `path`, but cuts short each answer to `request`."""
+
+    def relay(client, *_):
+        with socket.socket(socket.AF_UNIX) as server, contextlib.suppress(OSError):
+            server.connect(str(engine.socket))
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if not (data := source.recv(1 << 16)):
+                    return
+                (server if source is client else client).sendall(data)
+                if source is client and re.match(request, data):
+                    return client.sendall(server.recv(1 << 16)[:4])
+
+    with socketserver.ThreadingUnixStreamServer(str(path), relay) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever).start()
+        try:
+            yield
+        finally:
+            proxy.shutdown()
+
+
+def test_a_start_whose_answer_is_lost_keeps_its_network(mount, docker_site, scratch):
+    path = scratch / "cutting.sock"
+    with cutting_proxy(docker_site.engine, path, rb"POST \S*/containers/[0-9a-f]{64}/start"):
+        sbx = fenced(mount, docker_site.engine, f"engine=unix://{path}")
+        check(docker_site, make_demo(sbx, docker_site).exec(docker_site.command))
+        sbx.stop()
 
 
 @pytest.mark.parametrize("step", ["fence create", "scout create", "fence start"])

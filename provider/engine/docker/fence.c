@@ -90,12 +90,13 @@ int fence_start(const struct docker *docker, const struct record *record, struct
     error = check_fence_exists(docker, record, fence.text, why);
     if (error == 0)
         error = raise_afresh(docker, id, fence.text, why);
+    bool unraised = error == -EIO;
     if (error == 0)
         error = container_start(docker, record->container, why);
 
-    /* After an unanswered request the container may yet start, so the fence is left to end. */
+    /* If its start got no answer, the container may be running, so the fence is left to end. */
     struct cause ignored;
-    if (http_was_refused(error) || error == -EIO)
+    if (unraised || http_was_refused(error))
         container_stop(docker, fence.text, &ignored);
     return error;
 }
