@@ -55,6 +55,26 @@ def test_a_list_of_files_with_contexts_and_relative_paths(mount, cluster, kubeco
         assert mount(option, env=env).names() == []
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_are_read_as_kubectl_reads_them(mount, cluster, tmp_path, encoding):
+    config = cluster.config({"token": cluster.token, "username": "", "as-groups": []})
+    parts = "".join(f"{key}: {json.dumps(value)}\n" for key, value in config.items())
+    wrong = "current-context: wrong\n"
+    merged = """
+x: &base {cluster: local, user: sbxfs, namespace: wrong}
+contexts:
+- name: test
+  context:
+    <<: *base
+    namespace: sbxfs
+"""
+    path = tmp_path / "my config"
+    for text in json.dumps(config, indent="\t"), f"---\n{wrong}{parts}{merged}---\n{wrong}":
+        path.write_text(text, encoding, newline="\r\n")
+        cluster.kubectl("get", "pods", f"--kubeconfig={path}")
+        assert mount(env={"KUBECONFIG": path}).names() == []
+
+
 def test_the_usual_file_with_embedded_certificates(mount, cluster, kubeconfig, tmp_path):
     def data(name):
         return base64.b64encode((cluster.dir / "pki" / name).read_bytes()).decode()

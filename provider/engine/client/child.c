@@ -52,42 +52,38 @@ static int spawn(const char *const *argv, char *const *env, int socket, int erro
     return -error;
 }
 
-int child_start(const char *const *argv, char *const *env, int socket, int errors)
+/* Whoever closes the socket must not wait, and ssh may have data left to deliver by then. */
+static void reap_later(pid_t pid)
 {
-    pid_t pid;
-    int error = spawn(argv, env, socket, errors, &pid);
-    if (error < 0)
-        return error;
-
-    /* Whoever closes the socket must not wait, and ssh may have data left to deliver by then. */
     pthread_t reaper;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the argument is a number, never followed
     if (pthread_create(&reaper, NULL, reap, (void *)(intptr_t)pid) == 0)
         pthread_detach(reaper);
-    return 0;
+}
+
+int child_start(const char *const *argv, char *const *env, int socket, int errors)
+{
+    pid_t pid;
+    int error = spawn(argv, env, socket, errors, &pid);
+    if (error == 0)
+        reap_later(pid);
+    return error;
 }
 
 /* Returns a socket to it. */
-static int start_helper(const char *const *argv, char *const *env, int errors)
+static int start_helper(const char *const *argv, char *const *env, int errors, pid_t *pid)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     autoclose int ours = ends[0];
     autoclose int theirs = ends[1];
-    int error = child_start(argv, env, theirs, errors);
+    int error = spawn(argv, env, theirs, errors, pid);
     return error < 0 ? error : take_fd(&ours);
 }
 
-int child_ask(const char *const *argv, char *const *env, int errors, const char *question,
-              const struct oversight *oversight, struct buf *answer)
+static int read_answer(int helper, const struct oversight *oversight, struct buf *answer)
 {
-    autoclose int helper = start_helper(argv, env, errors);
-    if (helper < 0)
-        return helper;
-    send(helper, question, strlen(question), MSG_NOSIGNAL);
-    shutdown(helper, SHUT_WR);
-
     msec_t deadline = clock_steady() + HELPER_TIME_LIMIT;
     while (answer->size < HELPER_MAX_OUTPUT) {
         if (oversight && atomic_load(&oversight->cancelled))
@@ -102,4 +98,22 @@ int child_ask(const char *const *argv, char *const *env, int errors, const char 
         answer->size += (size_t)size;
     }
     return -EFBIG;
+}
+
+int child_ask(const char *const *argv, char *const *env, int errors, const char *question,
+              const struct oversight *oversight, struct buf *answer)
+{
+    pid_t pid = 0;
+    autoclose int helper = start_helper(argv, env, errors, &pid);
+    if (helper < 0)
+        return helper;
+    send(helper, question, strlen(question), MSG_NOSIGNAL);
+    shutdown(helper, SHUT_WR);
+
+    /* Until it is reaped, the number of its process group cannot be anybody else's. */
+    int error = read_answer(helper, oversight, answer);
+    if (error < 0 && pid > 0)
+        kill(-pid, SIGKILL);
+    reap_later(pid);
+    return error;
 }

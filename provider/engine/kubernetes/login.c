@@ -29,6 +29,9 @@ struct login {
     struct secrets secrets;
     unsigned serial;
     bool refused;
+    atomic_uint failures; /* of renewals; it may be read without the lock */
+    struct cause failure;
+    int error;
 };
 
 static void secrets_clear(struct secrets *secrets)
@@ -151,8 +154,9 @@ static int run_plugin(const cJSON *exec, const cJSON *cluster, struct secrets *s
 /* To ignore one of these would be to act as somebody else than kubectl does. */
 static int check_supported(const cJSON *user, struct cause *why)
 {
-    for (const char *const *key = STRINGS("as", "auth-provider", "username"); *key; key++) {
-        if (json_get(user, *key) && !cJSON_IsNull(json_get(user, *key)))
+    for (const char *const *key = STRINGS("as", "as-uid", "as-groups", "auth-provider", "username");
+         *key; key++) {
+        if (*json_text(user, *key) || cJSON_GetArraySize(json_get(user, *key)) > 0)
             return fail(why, -EACCES,
                         "the kubeconfig's user has \"%s\", which is not supported; use a "
                         "certificate, a token or an exec plugin",
@@ -208,6 +212,9 @@ static int renew(struct login *login, struct cause *why)
     login->refused = error < 0;
     if (error < 0) {
         secrets_clear(&fresh);
+        login->failure = *why;
+        login->error = error;
+        login->failures++;
         return error;
     }
     secrets_clear(&login->secrets);
@@ -232,8 +239,14 @@ static int make_pass(const struct login *login, struct pass *pass, struct cause 
 
 int login_pass(struct login *login, struct pass *pass, struct cause *why)
 {
+    /* Those who have waited for a plugin that failed would each wait as long again. */
+    unsigned failures = login->failures;
     pthread_mutex_lock(&login->lock);
-    int error = login->refused || login->secrets.expires <= clock_wall() ? renew(login, why) : 0;
+    int error = 0;
+    if (login->refused && login->failures != failures)
+        error = fail(why, login->error, "%s", login->failure.text);
+    else if (login->refused || login->secrets.expires <= clock_wall())
+        error = renew(login, why);
     if (error == 0)
         error = make_pass(login, pass, why);
     login->refused |= error < 0;
