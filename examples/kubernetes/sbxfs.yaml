@@ -40,7 +40,7 @@ rules:
   # Not needed with network=bridge.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-    verbs: [create, patch, delete]
+    verbs: [list, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -60,6 +60,7 @@ engine = declare_dependency(
     'kubernetes/kubeconfig.c',
     'kubernetes/kubernetes.c',
     'kubernetes/login.c',
+    'kubernetes/loopholes.c',
     'kubernetes/object.c',
     'kubernetes/pod.c',
     'kubernetes/policy.c',

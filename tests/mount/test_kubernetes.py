@@ -2,14 +2,18 @@
 
 import contextlib
 import errno
+import io
 import ipaddress
 import json
 import os
 import re
+import shutil
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rig import BUSYBOX, raises_errno, run, wait_for
+from rig.engine import rootfs
 
 
 def test_the_pod_is_confined(ws, cluster):
@@ -34,7 +38,10 @@ def test_orphans_are_reaped(image_ws):
 
 def test_the_claim(mount, cluster):
     sbx = mount("storage_class=local", image=BUSYBOX)
-    demo = sbx.create("a_", "storage=1G run='ci #1'")
+    demo = sbx.create("a_", "storage=1G run='ci #1' env=A=hush-hush")
+    demo.write("env", "B=hush-hush")
+    assert demo.exec("echo $A $B") == "hush-hush hush-hush\n"
+    assert "hush-hush" not in json.dumps(cluster.get("pods,pvc", sbx.deployment)) + sbx.stderr()
     (claim,) = cluster.get("pvc", sbx.deployment)
     assert claim["spec"]["resources"]["requests"]["storage"] == str(1 << 30)
     assert claim["spec"]["storageClassName"] == "local"
@@ -103,6 +110,41 @@ def test_a_fence_that_is_not_enforced_is_refused(mount, cluster):
         assert re.search(f"network={network} is refused.*not enforce.*network=bridge", sbx.log())
     assert sbx.names() == []
     wait_for(lambda: not cluster.get("pods,pvc,networkpolicies,leases", sbx.deployment))
+
+
+def test_a_probe_that_does_not_run_proves_nothing(mount, cluster, tmp_path):
+    """This image's shell ends with 0 in its place, as one does that is handed an empty file."""
+    shell = b'#!/bin/sh\n[ "$5" = try ] || exec /bin/sh "$@"\n'
+    entry = tarfile.TarInfo("usr/local/bin/sh")
+    entry.size, entry.mode = len(shell), 0o755
+    layer = shutil.copy(rootfs(BUSYBOX), tmp_path)
+    with tarfile.open(layer, "a") as archive:
+        archive.addfile(entry, io.BytesIO(shell))
+    sbx = mount("network=fenced", image=cluster.import_image(layer, "localhost/idle-shell:1"))
+    with raises_errno(errno.EOPNOTSUPP):
+        sbx.create()
+    assert "the probe that checks it cannot run" in sbx.log()
+
+
+def test_another_policy_must_not_open_the_fence(mount, cluster, namespace):
+    def policy(name, selector, **rule):
+        spec = {"podSelector": selector, "egress": [rule]}
+        kind = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy"}
+        return {**kind, "metadata": {"name": name}, "spec": spec}
+
+    others = {"matchExpressions": [{"key": "sbxfs.workspace", "operator": "DoesNotExist"}]}
+    name, kubeconfig = namespace()
+    cluster.apply(
+        policy("apps", others),
+        policy("dns", {}, ports=[{"protocol": "UDP", "port": 53}]),
+        policy("office", {}, to=[{"ipBlock": {"cidr": "192.168.0.0/24"}}]),
+        namespace=name,
+    )
+    sbx = mount(f"kubeconfig={kubeconfig},network=fenced", image=BUSYBOX)
+    for line, culprit in ("", "office"), ("network=none", "dns"):
+        with raises_errno(errno.EOPNOTSUPP):
+            sbx.create("demo", line)
+        assert re.search(f'"{culprit}" would open it.*network=bridge', sbx.log())
 
 
 def enforce(cluster, deployment, allowed):

@@ -117,12 +117,18 @@ def kubeconfig(tmp_path):
 
 @pytest.fixture
 def namespace(cluster, kubeconfig):
-    """namespace(old, new): a copy of the example with that edit. Gives its name and kubeconfig."""
+    """namespace(old, new, ...): the example with those edits. Gives its name and kubeconfig."""
     made = []
 
-    def make(old="", new=""):
+    def make(*edits):
+        def edit(text):
+            for old, new in zip(edits[::2], edits[1::2]):
+                assert old in text
+                text = text.replace(old, new, 1)
+            return text
+
         made.append(name := f"t{secrets.token_hex(4)}")
-        config = cluster.add_namespace(name, lambda text: text.replace(old, new, 1))
+        config = cluster.add_namespace(name, edit)
         return name, kubeconfig(config, name)
 
     yield make

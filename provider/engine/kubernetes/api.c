@@ -135,15 +135,28 @@ int api_patch(const struct api *api, enum kind kind, const char *name, const cJS
     return send_request(api, (struct http_request){"PATCH", path, .json = changes}, reply, why);
 }
 
-int api_delete(const struct api *api, enum kind kind, const cJSON *object, struct cause *why)
+static int send_deletion(const struct api *api, enum kind kind, const cJSON *object, bool at_once,
+                         struct cause *why)
 {
     autojson cJSON *options = cJSON_CreateObject();
     cJSON_AddStringToObject(cJSON_AddObjectToObject(options, "preconditions"), "uid",
                             meta(object, "uid"));
+    if (at_once)
+        cJSON_AddNumberToObject(options, "gracePeriodSeconds", 0);
     autofree char *path = path_of(api, kind, "/", meta(object, "name"));
     int error =
         send_request(api, (struct http_request){"DELETE", path, .json = options}, NULL, why);
     return error == -EBUSY ? -ENOENT : error;
+}
+
+int api_delete(const struct api *api, enum kind kind, const cJSON *object, struct cause *why)
+{
+    return send_deletion(api, kind, object, false, why);
+}
+
+int api_discard_pod(const struct api *api, const cJSON *pod, struct cause *why)
+{
+    return send_deletion(api, PODS, pod, json_is(json_get(pod, "status"), "phase", "Pending"), why);
 }
 
 /* ---- Watching ---- */

@@ -39,6 +39,12 @@ int api_patch(const struct api *api, enum kind kind, const char *name, const cJS
 /* Begins to delete this very object: -ENOENT if it is gone, even if another has its name. */
 int api_delete(const struct api *api, enum kind kind, const cJSON *object, struct cause *why);
 
+/*
+ * The same for a pod that nothing will replace. A pending one goes at once, though its node may not
+ * have let go of it: a kubelet that is pulling its image would keep it until that is over.
+ */
+int api_discard_pod(const struct api *api, const cJSON *pod, struct cause *why);
+
 /* Tells the listener of events until the server ends the watch, at the latest after `duration`. */
 int api_watch(const struct api *api, enum kind kind, const char *query, msec_t duration,
               struct listener *listener, const struct oversight *oversight, struct cause *why);

@@ -6,6 +6,10 @@
 
 #include "provider/engine/kubernetes/kubernetes.h"
 
+enum {
+    DNS_PORT = 53,
+};
+
 static inline bool fence_is_wanted(const struct blueprint *blueprint)
 {
     return strcmp(blueprint->network, "bridge") != 0;
@@ -14,6 +18,10 @@ static inline bool fence_is_wanted(const struct blueprint *blueprint)
 /* policy.c: sets the policies, which last as long as the claim. Call it before making the pod. */
 int fence_raise(const struct kubernetes *kubernetes, const struct record *record,
                 const cJSON *claim, struct cause *why);
+
+/* loopholes.c: whether `policy` lets the pod out to more than its `network` should. */
+bool fence_is_opened_by(const cJSON *policy, const cJSON *pod, const char *network,
+                        struct bytes allow_net);
 
 /*
  * proof.c: waits for the pod as pod_await() does, tries its fence, and notes success in the claim.

@@ -8,10 +8,6 @@
 
 #include <errno.h>
 
-enum {
-    DNS_PORT = 53,
-};
-
 static void select_pods(cJSON *parent, const char *id, const char *component)
 {
     cJSON *labels = json_branch(json_branch(parent, "podSelector"), "matchLabels");

@@ -3,6 +3,7 @@
  * The fence holds if the workspace reaches that one and not the other.
  */
 #include "provider/base/alloc.h"
+#include "provider/base/embed.h"
 #include "provider/engine/kubernetes/claim.h"
 #include "provider/engine/kubernetes/fence.h"
 #include "provider/engine/kubernetes/pod.h"
@@ -12,11 +13,7 @@
 
 #include <errno.h>
 
-__asm__(".pushsection .rodata\n"
-        "probe_start: .incbin \"" PROBE_PATH "\"\n"
-        "probe_end:\n"
-        ".popsection");
-__attribute__((visibility("hidden"))) extern const char probe_start[], probe_end[];
+EMBED(probe_program, PROBE_PATH);
 
 #define PROBE_TIME_LIMIT MINUTE
 
@@ -42,7 +39,7 @@ static void probe_clear(struct probe *probe)
 static int probe_run(struct probe *probe, const struct api *api, const cJSON *pod, const char *verb,
                      const cJSON *beacon, const struct oversight *oversight, struct cause *why)
 {
-    autofree char *size = xasprintf("%td", probe_end - probe_start);
+    autofree char *size = xasprintf("%zu", EMBEDDED_BYTES(probe_program).size);
     const char *argv[6 + ADDRESSES_MAX + 1] = {
         "sh", "-c", LOADER("probe", "\"$2\" \"$3\" ${4+\"$4\"}"), "sbxfs", size, verb};
     const cJSON *addresses = json_get(json_get(beacon, "status"), "podIPs");
@@ -50,7 +47,7 @@ static int probe_run(struct probe *probe, const struct api *api, const cJSON *po
         argv[6 + i] = json_string(cJSON_GetArrayItem(addresses, i), "ip");
 
     probe->exchange = (struct exchange){
-        .input = {probe_start, (size_t)(probe_end - probe_start)},
+        .input = EMBEDDED_BYTES(probe_program),
         .enough = 1,
         .limit = COMPLAINT_MAX_SIZE,
         .time_limit = PROBE_TIME_LIMIT,
@@ -72,7 +69,7 @@ static int refuse(const struct record *record, const char *finding, struct cause
 
 static int refuse_unproved(const struct record *record, struct probe *probe, struct cause *why)
 {
-    const char *said = buf_text(&probe->exchange.err);
+    const char *said = probe->exchange.err.size ? buf_text(&probe->exchange.err) : "it is silent";
     autofree char *finding = xasprintf("the probe that checks it cannot run in image \"%s\": %.*s",
                                        record->blueprint.image, (int)strcspn(said, "\r\n"), said);
     return refuse(record, finding, why);
@@ -98,7 +95,7 @@ static int try_fence(const struct api *api, const struct record *record, const c
     case FOUND_OPEN:
         return refuse(record,
                       "its pod could reach another: the cluster does not enforce NetworkPolicy, or "
-                      "another policy in the namespace allows that",
+                      "a rule of its own allows that",
                       why);
     case FOUND_NOTHING:
         return refuse(record,
@@ -109,13 +106,35 @@ static int try_fence(const struct api *api, const struct record *record, const c
     }
 }
 
+/* The probe tries one address and port, so it would miss what these allow elsewhere. */
+static int check_other_policies(const struct kubernetes *kubernetes, const struct record *record,
+                                const cJSON *pod, struct cause *why)
+{
+    autojson cJSON *policies = NULL;
+    int error = api_list(&kubernetes->api, POLICIES,
+                         "labelSelector=app.kubernetes.io/managed-by!=sbxfs", &policies, why);
+    const cJSON *policy;
+    cJSON_ArrayForEach(policy, json_get(policies, "items")) {
+        if (!fence_is_opened_by(policy, pod, record->blueprint.network,
+                                buf_bytes(&kubernetes->allow_net)))
+            continue;
+        autofree char *finding = xasprintf("NetworkPolicy \"%.100s\" would open it, and must leave "
+                                           "out pods with the label " LABEL_WORKSPACE,
+                                           meta(policy, "name"));
+        return refuse(record, finding, why);
+    }
+    return error;
+}
+
 int fence_prove(const struct kubernetes *kubernetes, const struct record *record, cJSON **pod,
                 struct oversight *oversight, struct cause *why)
 {
     const struct api *api = &kubernetes->api;
     autojson cJSON *wanted = pod_describe_beacon(kubernetes, record, *pod);
     autojson cJSON *beacon = NULL;
-    int error = api_create(api, PODS, wanted, &beacon, why);
+    int error = check_other_policies(kubernetes, record, *pod, why);
+    if (error == 0)
+        error = api_create(api, PODS, wanted, &beacon, why);
     if (error == 0)
         error = pod_await(kubernetes, pod, oversight, why);
     if (error == 0)
@@ -126,7 +145,7 @@ int fence_prove(const struct kubernetes *kubernetes, const struct record *record
     /* If this fails, the beacon goes with the workspace's pod. */
     struct cause ignored;
     if (beacon)
-        api_delete(api, PODS, beacon, &ignored);
+        api_discard_pod(api, beacon, &ignored);
     if (error < 0)
         return error;
 

@@ -223,6 +223,15 @@ int kubernetes_update(struct engine *engine, struct record *record, const struct
 
 /* ---- Removing ---- */
 
+static int discard_pod(const struct api *api, const char *name, struct cause *why)
+{
+    autojson cJSON *pod = NULL;
+    int error = api_get(api, PODS, name, &pod, why);
+    if (error == 0)
+        error = api_discard_pod(api, pod, why);
+    return error == -ENOENT ? 0 : error;
+}
+
 int kubernetes_remove(struct engine *engine, const struct record *record, struct cause *why)
 {
     const struct api *api = &kubernetes_of(engine)->api;
@@ -234,7 +243,9 @@ int kubernetes_remove(struct engine *engine, const struct record *record, struct
         return error;
 
     /* The rest is the cluster's to finish. Waiting for it lets a successor fit in the quota. */
-    error = kubernetes_stop(engine, record, why);
+    error = discard_pod(api, object_name(record->blueprint.id).text, why);
+    if (error == 0)
+        error = kubernetes_stop(engine, record, why);
     if (error == 0 && claim)
         error = api_remove(api, CLAIMS, claim, REMOVAL_PATIENCE, NULL, why);
     return error == -ETIME ? 0 : error;

@@ -1,8 +1,8 @@
 /*
  * The probe runs in two pods, to find out whether a network policy holds.
  *
- *   probe listen ADDRESS...   listens on both ports of each, writes one byte, and ends with its
- * input probe try ADDRESS...      connects to both ports of each, and exits with its finding
+ *   probe listen ADDRESS...   listens on both ports of each, writes a byte, and awaits its input
+ *   probe try ADDRESS...      connects to both ports of each, and exits with its finding
  *
  * It unlinks itself.
  */
@@ -13,8 +13,9 @@ enum {
     PROBE_BARRED_PORT = 4402,
 };
 
+/* None is 0, with which a shell also ends if the probe's file came out empty. */
 enum finding {
-    FOUND_FENCED = 0,
     FOUND_OPEN = 3,
     FOUND_NOTHING = 4, /* not even the allowed port answers, so silence proves nothing */
+    FOUND_FENCED = 42,
 };
