@@ -119,6 +119,13 @@ static void follow_state(struct workspace *workspace, enum container_state state
         workspace->running_since = clock_steady();
         vigil_begin(&workspace->vigil, workspace->running_since);
     }
+
+    /* A container that is being removed may answer for a moment, and take new work with it. */
+    if (state == CONTAINER_STOPPED && !workspace->making && workspace_is_attached(workspace) &&
+        transport_idle_since(workspace->transport) != NEVER) {
+        transport_detach(workspace->transport);
+        workspace_on_lost(&workspace->owner, "its container is ending");
+    }
     if (state != CONTAINER_RUNNING && workspace->bereft) {
         log_line(workspace->name, "its container was %s, and not by this mount", fates[state]);
         workspace->bereft = false;
