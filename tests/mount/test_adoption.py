@@ -180,5 +180,4 @@ def test_a_read_only_mount_collects_nothing(sbx):
     sbx.remount("ro")
     with raises_errno(errno.EROFS):
         sbx.ctl("gc")
-    sbx.stop()
-    assert len(sbx.containers()) == 1
+    assert sbx.remount("ro").names() == ["demo"]

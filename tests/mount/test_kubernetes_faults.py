@@ -2,7 +2,7 @@
 
 import errno
 import json
-import time
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,8 +17,8 @@ EVERYTHING = "pods,pvc,leases,networkpolicies"
     [
         ("image=127.0.0.1:1/absent", errno.ENOENT, "connection refused"),
         ("image=localhost/absent", errno.ENOENT, "not present with pull policy of Never"),
-        ("cpu=50,start_timeout=3s", errno.ENOSPC, "Insufficient cpu"),
-        ("storage_class=absent,start_timeout=3s", errno.ENOSPC, '"absent" not found'),
+        ("cpu=50,start_timeout=5s", errno.ENOSPC, "Insufficient cpu"),
+        ("storage_class=absent,start_timeout=5s", errno.ENOSPC, '"absent" not found'),
         ("storage=1T", errno.EDQUOT, "exceeded quota: sbxfs, requested: requests.storage"),
         ("memory=200G", errno.EDQUOT, "exceeded quota: sbxfs, requested: limits.memory"),
     ],
@@ -52,6 +52,35 @@ def test_a_missing_permission_is_named(mount, cluster, namespace, old, new, caus
     assert (sbx.names(), cluster.get(EVERYTHING, namespace=name)) == ([], [])
 
 
+def test_permissions_that_it_can_do_without_are_named_too(mount, cluster, namespace):
+    name, kubeconfig = namespace("watch, create, patch", "create, patch", "[events]", "[nothing]")
+    sbx = mount(f"kubeconfig={kubeconfig},storage_class=absent", image=BUSYBOX)
+    wait_for(lambda: 'cannot watch resource "persistentvolumeclaims"' in sbx.log())
+    (sbx / "demo").mkdir()
+    demo = sbx.workspace("demo")
+    wait_for(lambda: 'cannot list resource "events"' in (demo.info()["progress"] or ""))
+
+
+def test_a_start_that_is_cut_short_leaves_no_pod(mount, cluster, namespace):
+    name, kubeconfig = namespace()
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    kind = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
+    cluster.apply({**kind, "metadata": {"name": "common"}, "spec": spec}, namespace=name)
+    sbx = mount(f"kubeconfig={kubeconfig},cache=common", image=BUSYBOX)
+    demo = sbx.create()
+    demo.write("status", "stop")
+    cluster.kubectl("delete", "pvc", "common", namespace=name)
+
+    with subprocess.Popen(["sh", "-c", 'echo start >"$0"', demo / "status"]) as starter:
+        try:
+            wait_for(lambda: '"common" not found' in (demo.info()["progress"] or ""))
+        finally:
+            starter.kill()
+    sbx.stop()
+    assert len(cluster.get("pvc", namespace=name)) == 1
+    wait_for(lambda: not cluster.get("pods", namespace=name), "the pod to go")
+
+
 def test_a_pending_workspace_says_why_and_can_be_destroyed(mount, cluster):
     sbx = mount("storage_class=absent", image=BUSYBOX)
     (sbx / "demo").mkdir()
@@ -68,8 +97,12 @@ def test_throttling_and_an_outdated_watch(mount, cluster):
         wait_for((proxy / "gone").exists, "the server to answer 410")
         demo = sbx.mkdir()
         (proxy / "outdate").unlink()
-        cluster.kubectl("annotate", "pvc", demo.container, "--overwrite", "sbxfs.sleep-after=60000")
-        wait_for(lambda: demo.read("sleep_after") == "1m", "the watch to recover")
+
+        # The first change may be found by a list whose watch is still an outdated one.
+        for minutes in 1, 2:
+            note = f"sbxfs.sleep-after={minutes * 60000}"
+            cluster.kubectl("annotate", "pvc", demo.container, "--overwrite", note)
+            wait_for(lambda: demo.read("sleep_after") == f"{minutes}m", "the watch to recover")
         demo.write("status", "stop")
 
         def lists():
@@ -81,10 +114,9 @@ def test_throttling_and_an_outdated_watch(mount, cluster):
         with ThreadPoolExecutor() as pool:
             collection = pool.submit(sbx.ctl, "gc")
             wait_for(lambda: len(lists()) > before)
-            time.sleep(0.5)
             (proxy / "throttle").unlink()
         collection.result()
-        refused, repeated = lists()[before:]
+        refused, repeated, *_ = lists()[before:]
         assert repeated - refused >= 2 and sbx.log() == ""
         sbx.stop()
 

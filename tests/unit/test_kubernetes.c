@@ -1,12 +1,18 @@
 /* What the Kubernetes engine reads and writes, without a cluster. */
 #include "provider/base/alloc.h"
+#include "provider/base/words.h"
+#include "provider/engine/client/child.h"
 #include "provider/engine/kubernetes/channels.h"
 #include "provider/engine/kubernetes/claim.h"
+#include "provider/engine/kubernetes/fence.h"
 #include "provider/engine/kubernetes/pod.h"
 #include "provider/engine/kubernetes/yaml_json.h"
 #include "tests/unit/random.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <sys/param.h>
@@ -122,17 +128,32 @@ static void input_is_masked_and_goes_to_channel_0(UNUSED void **state)
 
 /* ---- YAML ---- */
 
+static cJSON *from_yaml(const char *text)
+{
+    cJSON *json = NULL;
+    struct cause why;
+    assert_int_equal(yaml_to_json((struct bytes){text, strlen(text)}, &json, &why), 0);
+    return json;
+}
+
 static void yaml_scalars_stay_text(UNUSED void **state)
 {
     const char text[] =
         "a: 007\nb: [~, 'null', &x {c: yes}, *x]\nd:\ne: >\n  one\n  two\n---\nf: 1";
-    autojson cJSON *json = NULL;
-    struct cause why;
-    assert_int_equal(yaml_to_json((struct bytes){text, strlen(text)}, &json, &why), 0);
+    autojson cJSON *json = from_yaml(text);
     autofree char *shown = cJSON_PrintUnformatted(json);
     assert_string_equal(shown,
                         "{\"a\":\"007\",\"b\":[null,\"null\",{\"c\":\"yes\"},{\"c\":\"yes\"}],"
                         "\"d\":null,\"e\":\"one two\\n\"}");
+}
+
+static void yaml_merges_and_repeats_keys_as_kubectl_does(UNUSED void **state)
+{
+    autojson cJSON *json = from_yaml("a: &a {x: a, y: a}\nb: &b {y: b, z: b}\nc: first\n"
+                                     "c: {z: c, <<: [*a, *b], x: c}\nd: {<<: *a, <<: text}");
+    autojson cJSON *expected =
+        from_yaml("{a: {x: a, y: a}, b: {y: b, z: b}, c: {x: c, y: a, z: b}, d: {x: a, y: a}}");
+    assert_true(cJSON_Compare(json, expected, true));
 }
 
 static void yaml_aliases_cannot_explode(UNUSED void **state)
@@ -145,6 +166,115 @@ static void yaml_aliases_cannot_explode(UNUSED void **state)
     struct cause why;
     assert_int_equal(yaml_to_json(buf_bytes(&text), &json, &why), -EINVAL);
     assert_null(json);
+}
+
+/* ---- Plugins ---- */
+
+/* Its standard error is the only other end of the pipe, and its child has that too. */
+static void a_plugin_that_is_given_up_on_is_killed(UNUSED void **state)
+{
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+    autoclose int errors = ends[0];
+    autobuf struct buf answer = {0};
+    assert_int_equal(
+        child_ask(STRINGS("sh", "-c", "sleep 60 & yes"), environ, ends[1], "", NULL, &answer),
+        -EFBIG);
+    close(ends[1]);
+    struct pollfd end = {errors, 0, 0};
+    assert_int_equal(poll(&end, 1, 20 * SECOND), 1);
+}
+
+static void *ask_for_pass(void *login)
+{
+    CLEANUP(pass_clear) struct pass pass = {0};
+    struct cause why;
+    return login_pass(login, &pass, &why) == -EACCES && strstr(why.text, "over") ? login : NULL;
+}
+
+static void a_plugin_fails_once_for_all_who_wait(UNUSED void **state)
+{
+    autojson cJSON *user = from_yaml("exec: {command: sh, args: [-c, 'sleep 0.5; echo over >&2']}");
+    struct login *login = login_new(&(struct context){.user = user}, (struct bytes){"/absent", 8});
+    pthread_t threads[20];
+    msec_t began = clock_steady();
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, ask_for_pass, login), 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        void *refused;
+        pthread_join(threads[i], &refused);
+        assert_non_null(refused);
+    }
+    assert_in_range(clock_steady() - began, 0, 9 * SECOND);
+    login_free(login);
+}
+
+/* ---- Other people's network policies ---- */
+
+static bool opens(const char *network, const char *selector, const char *rule)
+{
+    autojson cJSON *pod = from_yaml("metadata: {labels: {a: b}}");
+    autofree char *text =
+        xasprintf("{\"spec\": {\"policyTypes\": [\"Egress\"], \"egress\": [%s]}}", rule);
+    for (char *quote; (quote = strchr(text, '\''));)
+        *quote = '"';
+    autojson cJSON *policy = cJSON_Parse(text);
+    assert_non_null(policy);
+    cJSON_AddItemToObject(json_branch(policy, "spec"), "podSelector", from_yaml(selector));
+    autobuf struct buf allow_net = {0};
+    words_add(&allow_net, "10.1.0.0/16");
+    return fence_is_opened_by(policy, pod, network, buf_bytes(&allow_net));
+}
+
+static void a_policy_counts_if_it_selects_the_pod(UNUSED void **state)
+{
+    static const struct {
+        const char *selector;
+        bool selects;
+    } cases[] = {
+        {"{}", true},
+        {"matchLabels: {a: b}", true},
+        {"matchLabels: {a: c}", false},
+        {"matchLabels: {a: b, c: ''}", false},
+        {"matchExpressions: [{key: a, operator: In, values: [c, b]}]", true},
+        {"matchExpressions: [{key: c, operator: In, values: [b]}]", false},
+        {"matchExpressions: [{key: a, operator: NotIn, values: [b]}]", false},
+        {"matchExpressions: [{key: c, operator: NotIn, values: [b]}]", true},
+        {"matchExpressions: [{key: a, operator: Exists}]", true},
+        {"matchExpressions: [{key: a, operator: Exists}, {key: c, operator: Exists}]", false},
+        {"matchExpressions: [{key: a, operator: DoesNotExist}]", false},
+        {"matchExpressions: [{key: c, operator: DoesNotExist}]", true},
+        {"matchExpressions: [{key: a, operator: New}]", true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(opens("fenced", cases[i].selector, "{}"), cases[i].selects);
+}
+
+static void a_policy_may_allow_only_what_the_fence_does(UNUSED void **state)
+{
+    static const struct {
+        const char *rule;
+        bool opens;
+    } cases[] = {
+        {"{'ports': [{'port': 53}]}", false},
+        {"{'ports': [{'port': 53}, {'port': 443}]}", true},
+        {"{'ports': [{'port': 53, 'endPort': 60}]}", true},
+        {"{'ports': [{'protocol': 'UDP'}]}", true},
+        {"{'ports': [{'port': 53}]}, {'ports': [], 'to': []}", true},
+        {"{'to': [{'podSelector': {}}]}", true},
+        {"{'to': [{'ipBlock': {'cidr': '8.0.0.0/8'}}, {'ipBlock': {'cidr': '10.1.2.0/24'}}]}",
+         false},
+        {"{'to': [{'ipBlock': {'cidr': '10.0.0.0/15'}}]}", true},
+        {"{'to': [{'ipBlock': {'cidr': '8.0.0.0/6'}}]}", true},
+        {"{'to': [{'ipBlock': {'cidr': '8.0.0.0/6', 'except': ['10.0.0.0/7']}}]}", false},
+        {"{'to': [{'ipBlock': {'cidr': '0.0.0.0/0', 'except': ['10.0.0.0/8']}}]}", true},
+        {"{'to': [{'ipBlock': {'cidr': 'fd00::/8'}}]}", true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(opens("fenced", "{}", cases[i].rule), cases[i].opens);
+        assert_true(opens("none", "{}", cases[i].rule));
+    }
+    assert_false(opens("none", "{}", ""));
 }
 
 /* ---- Claims and pods ---- */
@@ -193,6 +323,22 @@ static void a_damaged_deadline_is_never(UNUSED void **state)
     }
 }
 
+/* The collector takes one that is not ready, with its files. */
+static void only_its_creator_makes_a_claim_unready(UNUSED void **state)
+{
+    struct record record = sample();
+    record.standing.ready = false;
+    autojson cJSON *claim = claim_describe(&record, "ci", NULL);
+    for (int damage = 0; damage < 3; damage++) {
+        CLEANUP(record_clear) struct record read = {0};
+        assert_true(claim_read(claim, &read));
+        assert_int_equal(read.standing.ready, damage > 0);
+        cJSON_DeleteItemFromObject(notes_of(claim), "sbxfs.ready");
+        if (damage > 0)
+            cJSON_AddStringToObject(notes_of(claim), "sbxfs.ready", "True");
+    }
+}
+
 /* Clusters hold these for ever. A failure here needs a new format, not a new test. */
 static void labels_are_those_of_format_1(UNUSED void **state)
 {
@@ -209,9 +355,7 @@ static void a_change_names_only_what_differs(UNUSED void **state)
     wanted.deadline = 2 * SECOND;
     autojson cJSON *patch = claim_set_standing(&seen, &wanted);
     autofree char *shown = cJSON_PrintUnformatted(patch);
-    assert_string_equal(
-        shown,
-        "{\"metadata\":{\"annotations\":{\"sbxfs.deadline\":\"2\",\"sbxfs.ready\":\"true\"}}}");
+    assert_string_equal(shown, "{\"metadata\":{\"annotations\":{\"sbxfs.deadline\":\"2\"}}}");
 }
 
 static void a_pod_expands_nothing(UNUSED void **state)
@@ -233,9 +377,15 @@ int main(void)
         cmocka_unit_test(noise_gives_no_more_than_it_holds),
         cmocka_unit_test(input_is_masked_and_goes_to_channel_0),
         cmocka_unit_test(yaml_scalars_stay_text),
+        cmocka_unit_test(yaml_merges_and_repeats_keys_as_kubectl_does),
         cmocka_unit_test(yaml_aliases_cannot_explode),
+        cmocka_unit_test(a_plugin_that_is_given_up_on_is_killed),
+        cmocka_unit_test(a_plugin_fails_once_for_all_who_wait),
+        cmocka_unit_test(a_policy_counts_if_it_selects_the_pod),
+        cmocka_unit_test(a_policy_may_allow_only_what_the_fence_does),
         cmocka_unit_test(a_record_survives_its_claim),
         cmocka_unit_test(a_damaged_deadline_is_never),
+        cmocka_unit_test(only_its_creator_makes_a_claim_unready),
         cmocka_unit_test(labels_are_those_of_format_1),
         cmocka_unit_test(a_change_names_only_what_differs),
         cmocka_unit_test(a_pod_expands_nothing),

@@ -39,6 +39,8 @@ cJSON *claim_describe(const struct record *record, const char *deployment,
     cJSON *claim = object_new(object_name(blueprint->id).text, labels);
 
     cJSON *notes = volume_labels(deployment, record);
+    if (!record->standing.ready)
+        cJSON_AddStringToObject(notes, LABEL_READY, "false");
     add_time(notes, NOTE_DEADLINE, record->standing.deadline, SECOND);
     add_time(notes, NOTE_SLEEP_AFTER, record->standing.sleep_after, 1);
     cJSON_AddItemToObject(json_branch(claim, "metadata"), "annotations", notes);
@@ -68,8 +70,8 @@ cJSON *claim_set_standing(const struct record *record, const struct standing *wa
         add_time(notes, NOTE_SLEEP_AFTER, wanted->sleep_after, 1);
     if (strcmp(wanted->commit, seen->commit) != 0)
         cJSON_AddStringToObject(notes, LABEL_COMMIT, wanted->commit);
-    if (wanted->ready)
-        cJSON_AddStringToObject(notes, LABEL_READY, "true");
+    if (wanted->ready != seen->ready)
+        cJSON_AddStringToObject(notes, LABEL_READY, wanted->ready ? "true" : "false");
     if (!seen->ready) { /* one from the pool counts as created when it is handed out */
         autofree char *blueprint = blueprint_text(&record->blueprint);
         cJSON_AddStringToObject(notes, LABEL_BLUEPRINT, blueprint);
@@ -118,7 +120,7 @@ bool claim_read(const cJSON *claim, struct record *record)
     snprintf(standing->commit, sizeof standing->commit, "%s", json_text(notes, LABEL_COMMIT));
     standing->deadline = read_time(notes, NOTE_DEADLINE, SECOND);
     standing->sleep_after = read_time(notes, NOTE_SLEEP_AFTER, 1);
-    standing->ready = json_is(notes, LABEL_READY, "true");
+    standing->ready = !json_is(notes, LABEL_READY, "false"); /* or the collector would take it */
 
     if (!id || is_being_deleted(claim) || !standing_is_valid(standing) ||
         !blueprint_from_labels(notes, &record->blueprint) ||

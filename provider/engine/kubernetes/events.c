@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #define WATCH_DURATION (5 * MINUTE)
+#define SUBSCRIPTION_INTERVAL SECOND /* at least, since each costs a list of everything */
 
 enum {
     CANCEL_CHECK_INTERVAL = 100,
@@ -21,6 +22,7 @@ struct watcher {
     struct oversight ending;
 
     pthread_mutex_t lock; /* over the rest, and over `report` */
+    size_t unopened;      /* followers whose first watch the server has yet to accept */
     int error;
     struct cause *why;
 };
@@ -31,7 +33,7 @@ struct follower {
     enum kind kind;
     char *version; /* escaped; all changes up to it have been reported */
     pthread_t thread;
-    bool started;
+    bool started, opened;
 };
 
 static void tell(struct watcher *watcher, enum engine_event event, const char *id)
@@ -54,6 +56,19 @@ static void note_version(struct follower *follower, const cJSON *object)
 {
     free(follower->version);
     follower->version = http_escape(meta(object, "resourceVersion"));
+}
+
+/* An account may be allowed to list and not to watch, which the caller must hear of. */
+static int opened(struct listener *listener, UNUSED struct cause *why)
+{
+    struct follower *follower = CONTAINER_OF(listener, struct follower, listener);
+    struct watcher *watcher = follower->watcher;
+    pthread_mutex_lock(&watcher->lock);
+    if (!follower->opened && --watcher->unopened == 0)
+        watcher->report(watcher->context, ENGINE_SUBSCRIBED, NULL);
+    pthread_mutex_unlock(&watcher->lock);
+    follower->opened = true;
+    return 0;
 }
 
 static int heard(struct listener *listener, const cJSON *event, struct cause *why)
@@ -111,22 +126,23 @@ int kubernetes_watch(struct engine *engine, engine_event_fn *report, void *conte
 {
     struct watcher watcher = {kubernetes_of(engine), report, context,
                               .lock = PTHREAD_MUTEX_INITIALIZER, .why = why};
-    struct follower followers[] = {{{.heard = heard}, &watcher, .kind = CLAIMS},
-                                   {{.heard = heard}, &watcher, .kind = PODS}};
+    struct follower followers[] = {{{opened, heard}, &watcher, .kind = CLAIMS},
+                                   {{opened, heard}, &watcher, .kind = PODS}};
     struct follower *const last = followers + COUNT_OF(followers);
+    watcher.unopened = COUNT_OF(followers);
+    const msec_t earliest_end = clock_steady() + SUBSCRIPTION_INTERVAL;
 
     int error = 0;
     for (struct follower *follower = followers; follower < last && error == 0; follower++)
         error = take_version(follower, why);
-    if (error == 0)
-        tell(&watcher, ENGINE_SUBSCRIBED, NULL);
     for (struct follower *follower = followers; follower < last && error == 0; follower++) {
         follower->started = pthread_create(&follower->thread, NULL, follow, follower) == 0;
         if (!follower->started)
             end(&watcher, -EAGAIN, "this machine has no thread to spare");
     }
 
-    while (error == 0 && !watcher.ending.cancelled && !oversight->cancelled)
+    while (error == 0 && !oversight->cancelled &&
+           (!watcher.ending.cancelled || clock_steady() < earliest_end))
         poll(NULL, 0, CANCEL_CHECK_INTERVAL);
     watcher.ending.cancelled = true;
     for (struct follower *follower = followers; follower < last; follower++) {

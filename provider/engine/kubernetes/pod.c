@@ -122,8 +122,9 @@ static void read_news(struct vigil *vigil, const cJSON *pod)
 {
     autofree char *query = xasprintf("fieldSelector=involvedObject.name=%s", meta(pod, "name"));
     autojson cJSON *events = NULL;
-    struct cause ignored;
-    api_list(&vigil->kubernetes->api, EVENTS, query, &events, &ignored);
+    struct cause trouble;
+    if (api_list(&vigil->kubernetes->api, EVENTS, query, &events, &trouble) == 0)
+        *trouble.text = '\0';
 
     /* They come oldest first. The claim has the pod's name, and so had its earlier pods. */
     const cJSON *of_pod = NULL, *of_claim = NULL, *event;
@@ -139,8 +140,9 @@ static void read_news(struct vigil *vigil, const cJSON *pod)
     const cJSON *source = unscheduled ? unscheduled : of_pod;
     bool about_claim = of_claim && !json_string(json_get(pod, "spec"), "nodeName");
     vigil->pulling = json_is(of_pod, "reason", "Pulling");
-    fail(&vigil->news, 0, "%s%s%s", about_claim ? json_text(of_claim, "message") : "",
-         about_claim ? "; " : "", source ? json_text(source, "message") : "its pod is pending");
+    fail(&vigil->news, 0, "%s%s%s%s%s", about_claim ? json_text(of_claim, "message") : "",
+         about_claim ? "; " : "", source ? json_text(source, "message") : "its pod is pending",
+         *trouble.text ? "; " : "", trouble.text);
     if (vigil->oversight->progress)
         vigil->oversight->progress(vigil->oversight, vigil->news.text);
 }
@@ -151,7 +153,7 @@ static int give_up(struct vigil *vigil, const cJSON *pod, struct cause *why)
     format_duration(&limit, vigil->pulling ? PULL_LIMIT : vigil->kubernetes->start_timeout);
     if (unmet_scheduling(pod))
         return fail(why, -ENOSPC,
-                    "its pod got no node or volume within %s: %.330s; check cpu, memory, storage "
+                    "its pod got no node or volume within %s: %.360s; check cpu, memory, storage "
                     "and storage_class, or raise start_timeout",
                     buf_text(&limit), vigil->news.text);
     return fail(why, -ETIME, "its pod did not start within %s: %s", buf_text(&limit),

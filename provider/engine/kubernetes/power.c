@@ -44,6 +44,15 @@ static int bring_up(const struct kubernetes *kubernetes, const struct record *re
     return pod_await(kubernetes, pod, oversight, why);
 }
 
+/* Another mount may have brought up the same pod, and be running commands in it. */
+static bool may_be_in_use(struct engine *engine, const char *id)
+{
+    CLEANUP(record_clear) struct record fresh = {0};
+    struct cause ignored;
+    int error = kubernetes_inspect(engine, id, &fresh, &ignored);
+    return error < 0 ? error != -ENOENT : fresh.state == CONTAINER_RUNNING;
+}
+
 int kubernetes_start(struct engine *engine, const struct record *record,
                      struct oversight *oversight, struct cause *why)
 {
@@ -60,10 +69,9 @@ int kubernetes_start(struct engine *engine, const struct record *record,
     if (oversight->progress)
         oversight->progress(oversight, NULL);
 
-    /* It must not come up later, unattended. After an interrupt, another mount may still want it.
-     */
+    /* It must not come up later, unattended. A mount that waits for it too makes another. */
     struct cause ignored;
-    if (error < 0 && error != -ECANCELED && pod)
+    if (error < 0 && pod && (error == -EOPNOTSUPP || !may_be_in_use(engine, record->blueprint.id)))
         api_delete(&kubernetes->api, PODS, pod, &ignored);
     return error;
 }

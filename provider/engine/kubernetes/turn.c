@@ -1,6 +1,7 @@
 #include "provider/engine/kubernetes/turn.h"
 
 #include "provider/base/alloc.h"
+#include "provider/base/log.h"
 #include "provider/engine/kubernetes/object.h"
 
 #include <errno.h>
@@ -66,6 +67,17 @@ static int check_free(const struct kubernetes *kubernetes, const char *name, con
     return error;
 }
 
+/* Returns whether another mount had broken it. */
+static bool end_turn(const struct api *api, const char *name, const cJSON *lease)
+{
+    struct cause why;
+    int error = lease ? api_delete(api, LEASES, lease, &why) : 0;
+    if (error < 0 && error != -ENOENT)
+        log_line(name, "its lease is left behind, and delays the next to want the name: %s",
+                 why.text);
+    return error == -ENOENT;
+}
+
 int name_exclusively(const struct kubernetes *kubernetes, const char *name, const char *id,
                      struct naming *naming, struct cause *why)
 {
@@ -76,9 +88,7 @@ int name_exclusively(const struct kubernetes *kubernetes, const char *name, cons
     if (error == 0)
         error = naming->give(naming, why);
 
-    /* A lease that cannot be deleted only delays the next to want this name. */
-    struct cause ignored;
-    bool broken = lease && api_delete(&kubernetes->api, LEASES, lease, &ignored) == -ENOENT;
+    bool broken = end_turn(&kubernetes->api, name, lease);
     if (error < 0 || !broken)
         return error;
 
@@ -89,7 +99,6 @@ int name_exclusively(const struct kubernetes *kubernetes, const char *name, cons
         error = check_free(kubernetes, name, id, why);
     if (error < 0)
         naming->take_back(naming);
-    if (lease)
-        api_delete(&kubernetes->api, LEASES, lease, &ignored);
+    end_turn(&kubernetes->api, name, lease);
     return error;
 }
