@@ -118,7 +118,7 @@ def copy_claim(claim, number):
         del metadata["annotations"][key]
     metadata["name"] = f"sbxfs-{number:016x}"
     spec = {**claim["spec"], "volumeName": "", "storageClassName": ""}
-    return {**claim, "metadata": metadata, "spec": spec, "status": {}}
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
 
 
 @row("kube-fleet", "kubernetes")

@@ -38,9 +38,10 @@ def serve(client, directory, tls, token):
         while b"\r\n\r\n" not in request and (data := client.recv(65536)):
             request += data
         line, _, rest = request.partition(b"\r\n")
+        throttled = (directory / "throttle").exists()
         with (directory / "requests").open("ab") as log:
             log.write(b"%f %s\n" % (time.time(), line[:200]))
-        if (directory / "throttle").exists():
+        if throttled:
             return client.sendall(TOO_MANY)
         if (directory / "outdate").exists():
             line = re.sub(rb"resourceVersion=[1-9]\d*", b"resourceVersion=1", line)

@@ -3,11 +3,13 @@
 import base64
 import contextlib
 import hashlib
+import http.client
 import io
 import json
 import os
 import platform
 import secrets
+import ssl
 import sys
 import tarfile
 from pathlib import Path
@@ -21,6 +23,7 @@ EXAMPLE = ROOT / "examples" / "kubernetes" / "sbxfs.yaml"
 SERVER = "https://127.0.0.1:6443"
 IMAGE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SPARE_VOLUMES = 24
+GROUPS = {"leases": "apis/coordination.k8s.io/v1", "networkpolicies": "apis/networking.k8s.io/v1"}
 
 
 class NeedsDocker(Exception):
@@ -109,10 +112,27 @@ class Cluster(Engine):
         flags = ["--validate=false", "--filename=-"]
         self.kubectl("create", *flags, namespace=namespace, input=everything, timeout=300)
 
+    def request(self, method, path):
+        """Returns the reply's items. Starting kubectl each time would take much of a test's CPU."""
+        tls = ssl.create_default_context(cafile=self.dir / "pki" / "ca.crt")
+        tls.load_cert_chain(self.dir / "pki" / "admin.crt", self.dir / "pki" / "admin.key")
+        tls.verify_flags = ssl.VERIFY_DEFAULT
+        with contextlib.closing(http.client.HTTPConnection("kubernetes")) as connection:
+            connection.sock = tls.wrap_socket(self.connect(6443), server_hostname="kubernetes")
+            connection.request(method, path)
+            reply = json.load(connection.getresponse())
+        assert "items" in reply, reply
+        return reply["items"] or []
+
+    def collection(self, kind, deployment=None, namespace=None):
+        plural = "persistentvolumeclaims" if kind == "pvc" else kind
+        path = f"/{GROUPS.get(kind, 'api/v1')}/namespaces/{namespace or self.namespace}/{plural}"
+        return path + (f"?labelSelector=sbxfs.deployment={deployment}" if deployment else "")
+
     def get(self, kinds, deployment=None, namespace=None):
-        selection = [f"--selector=sbxfs.deployment={deployment}"] if deployment else []
-        listing = self.kubectl("get", kinds, "--output=json", *selection, namespace=namespace)
-        return json.loads(listing.stdout)["items"]
+        """`kinds` are plurals or pvc, with commas between them."""
+        paths = [self.collection(kind, deployment, namespace) for kind in kinds.split(",")]
+        return [item for path in paths for item in self.request("GET", path)]
 
     def add_namespace(self, name, edit=lambda text: text):
         """Applies the example under this name. Returns a kubeconfig for its account."""
@@ -184,8 +204,8 @@ class Cluster(Engine):
 
     def pod(self, name):
         """Its description, or {} if there is none."""
-        found = self.kubectl("get", "pod", name, "--ignore-not-found", "--output=json").stdout
-        return json.loads(found or "{}")
+        found = self.request("GET", f"{self.collection('pods')}?fieldSelector=metadata.name={name}")
+        return found[0] if found else {}
 
     def started(self, container):
         pod = self.pod(container)
@@ -206,10 +226,9 @@ class Cluster(Engine):
         return [claim["metadata"]["name"] for claim in self.get("pvc", deployment)]
 
     def purge(self, deployment):
-        for kind in "pods", "persistentvolumeclaims":
-            path = f"/api/v1/namespaces/{self.namespace}/{kind}"
-            self.kubectl("delete", f"--raw={path}?labelSelector=sbxfs.deployment={deployment}")
-        phases = self.kubectl("get", "pv", "--output=jsonpath={.items[*].status.phase}").stdout
+        self.request("DELETE", self.collection("pods", deployment))
+        self.request("DELETE", self.collection("pvc", deployment))
+        phases = [pv["status"]["phase"] for pv in self.request("GET", "/api/v1/persistentvolumes")]
         if phases.count("Available") < 2 * SPARE_VOLUMES:
             self.add_volumes(SPARE_VOLUMES)
 
