@@ -2,6 +2,7 @@
 
 #include "fs/files/coherence.h"
 #include "fs/files/permission.h"
+#include "fs/files/prefetch.h"
 #include "fs/files/requests.h"
 #include "fs/files/task.h"
 #include "fs/files/view.h"
@@ -143,6 +144,7 @@ static void stop_reading(struct node *dir)
 }
 
 static finish_fn finish_page;
+static void list_ahead(struct node *dir, enum reach reach);
 
 static void ask_page(fuse_req_t req, struct node *dir, struct listing *listing, uint64_t offset)
 {
@@ -175,6 +177,8 @@ static void finish_page(struct task *task, const struct reply *reply)
         listing->wanted.handle->listed = true;
         answer(task->req, &listing->wanted);
     }
+    if (!dir->dir.foreseen)
+        list_ahead(dir, BENEATH);
 }
 
 static void list(fuse_req_t req, struct node *dir, const struct read_dir *wanted, unsigned pages)
@@ -184,6 +188,24 @@ static void list(fuse_req_t req, struct node *dir, const struct read_dir *wanted
     listing->pages_max = pages;
     dir->dir.readers++;
     ask_page(req, dir, listing, 0);
+}
+
+static void list_ahead(struct node *dir, enum reach reach)
+{
+    struct forecast next = prefetch_foresee(dir, reach);
+    for (size_t i = 0; i < next.count; i++) {
+        list(NULL, next.dirs[i], &(struct read_dir){0}, 1);
+        node_unref(next.dirs[i]);
+    }
+}
+
+/* A guess that was right is the sign of a walk over the tree, so the next ones reach further. */
+void listing_note_use(struct node *dir)
+{
+    if (!dir->dir.foreseen)
+        return;
+    dir->dir.foreseen = false;
+    list_ahead(dir, BENEATH_AND_BESIDE);
 }
 
 void listing_note_miss(struct node *dir)
@@ -237,6 +259,8 @@ static void open_dir(fuse_req_t req, struct node *dir, struct fuse_file_info *fi
     file->keep_cache = dir->dir.complete;
     if (fuse_reply_open(req, file) < 0)
         close_dir(handle);
+    else
+        listing_note_use(dir);
 }
 
 static void finish_opendir(struct task *task, const struct reply *reply)

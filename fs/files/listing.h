@@ -6,4 +6,7 @@
 /* A lookup in `dir` had to ask. Where there is one there are more, so this may fetch them all. */
 void listing_note_miss(struct node *dir);
 
+/* Someone looks into `dir`. If that was foreseen, this lists where they may look next. */
+void listing_note_use(struct node *dir);
+
 void listings_free_all(struct tree *tree);

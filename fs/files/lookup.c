@@ -78,6 +78,7 @@ static void finish_checking_dir(struct task *task, const struct reply *reply)
 void files_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     struct node *dir = node_of(parent);
+    listing_note_use(dir);
     if (!is_stranger(req) || node_is_current(dir)) {
         look_up(req, dir, name);
         return;

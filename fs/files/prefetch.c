@@ -4,10 +4,12 @@
 #include "fs/files/coherence.h"
 
 enum {
-    SCAN_OPENS = 3,    /* this many opens... */
-    SCAN_GAP_MS = 100, /* ...no further apart make a scan */
-    LOW_WATER = 12,    /* neighbours that should be on their way already */
+    SCAN_OPENS = 3,       /* this many opens... */
+    SCAN_GAP_MS = 100,    /* ...no further apart make a scan */
+    LONG_SCAN_OPENS = 24, /* and this many, one that will go on to other directories */
+    LOW_WATER = 32,       /* neighbours that should be on their way already */
     BATCH = 64,
+    LINKS_SEEN_MAX = 1024, /* for one forecast */
 };
 
 static bool is_worth_fetching(const struct node *node)
@@ -17,42 +19,46 @@ static bool is_worth_fetching(const struct node *node)
            node->file.delivered < node->attr.size;
 }
 
+/* The link after `link` in a pass that began at `start`, or NULL. */
+typedef const struct link *order_fn(const struct link *link, const struct link *start);
+
 /* Programs that sort a listing start anywhere in it, so the order wraps around. */
-static struct link *neighbour(const struct link *link, const struct link *start)
+static const struct link *neighbour(const struct link *link, const struct link *start)
 {
-    struct link *next = link->hh.next ? link->hh.next : link->dir->dir.entries;
+    const struct link *next = link->hh.next ? link->hh.next : link->dir->dir.entries;
     return next == start ? NULL : next;
 }
 
-static bool is_running_low(const struct link *start)
+/* Depth first, as grep and tar go. */
+static const struct link *successor(const struct link *link, UNUSED const struct link *start)
+{
+    if (link->node->dir.entries)
+        return link->node->dir.entries;
+    while (link && !link->hh.next)
+        link = link->dir->names;
+    return link ? link->hh.next : NULL;
+}
+
+static bool is_running_low(const struct link *start, order_fn *next)
 {
     const struct link *link = start;
-    for (int i = 0; i < LOW_WATER && (link = neighbour(link, start)); i++) {
+    for (int i = 0; i < LOW_WATER && (link = next(link, start)); i++) {
         if (is_worth_fetching(link->node))
             return true;
     }
     return false;
 }
 
-static bool note_open(struct tree *tree)
+static void fetch_after(const struct link *start, order_fn *next)
 {
-    uint64_t now = uv_now(tree->mount->loop);
-    tree->cold_opens = now - tree->last_cold_open <= SCAN_GAP_MS ? tree->cold_opens + 1 : 1;
-    tree->last_cold_open = now;
-    return tree->cold_opens >= SCAN_OPENS;
-}
-
-void prefetch_after(struct node *node)
-{
-    const struct link *start = node->names;
-    if (!note_open(node->tree) || !start || !is_running_low(start))
+    if (!start || !is_running_low(start, next))
         return;
 
     /* Fetching may cost the directory links, so the files are chosen first. */
     struct node *chosen[BATCH];
     size_t count = 0;
     const struct link *link = start;
-    for (int i = 0; i < BATCH && (link = neighbour(link, start)); i++) {
+    for (int i = 0; i < BATCH && (link = next(link, start)); i++) {
         if (is_worth_fetching(link->node))
             chosen[count++] = node_ref(link->node);
     }
@@ -61,4 +67,59 @@ void prefetch_after(struct node *node)
             chunk_fetch(chosen[i], NULL, 0, chosen[i]->attr.size + 1);
         node_unref(chosen[i]);
     }
+}
+
+void prefetch_after(struct node *node)
+{
+    struct tree *tree = node->tree;
+    uint64_t now = uv_now(tree->mount->loop);
+    tree->cold_opens = now - tree->last_cold_open <= SCAN_GAP_MS ? tree->cold_opens + 1 : 1;
+    tree->last_cold_open = now;
+
+    if (tree->cold_opens >= SCAN_OPENS)
+        fetch_after(node->names, neighbour);
+    if (tree->cold_opens >= LONG_SCAN_OPENS)
+        fetch_after(node->names, successor);
+}
+
+static bool is_unexplored(const struct node *node)
+{
+    return node_is_dir(node) && node->watch != 0 && !node->dir.entries && !node->dir.complete &&
+           !node->dir.foreseen && node->dir.readers == 0;
+}
+
+static bool may_go_on(struct forecast *forecast)
+{
+    return forecast->count < FORECAST_MAX && forecast->links_seen++ < LINKS_SEEN_MAX;
+}
+
+static void consider(struct forecast *forecast, struct node *node)
+{
+    if (!is_unexplored(node))
+        return;
+    node->dir.foreseen = true;
+    forecast->dirs[forecast->count++] = node_ref(node);
+}
+
+/* From `start` on, and in each directory there that was itself foreseen. */
+static void consider_all(struct forecast *forecast, const struct link *start)
+{
+    for (const struct link *link = start; link && may_go_on(forecast);
+         link = neighbour(link, start)) {
+        const struct link *inner = link->node->dir.foreseen ? link->node->dir.entries : NULL;
+        consider(forecast, link->node);
+        for (; inner && may_go_on(forecast); inner = inner->hh.next)
+            consider(forecast, inner->node);
+    }
+}
+
+struct forecast prefetch_foresee(const struct node *dir, enum reach reach)
+{
+    struct forecast forecast = {0};
+    if (dir->tree->link_count > LINKS_MAX / 2)
+        return forecast;
+    consider_all(&forecast, dir->dir.entries);
+    if (reach == BENEATH_AND_BESIDE)
+        consider_all(&forecast, dir->names);
+    return forecast;
 }

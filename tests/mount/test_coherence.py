@@ -196,6 +196,27 @@ def test_what_changed_while_it_was_stopped_shows(sbx):
     assert snapshot(demo.files) == snapshot(truth)
 
 
+def test_directories_are_listed_in_advance_and_kept_right(ws):
+    ws.exec("mkdir -p d/same d/changed; touch d/same/a d/changed/old")
+    os.listdir(ws.files / "d")
+    ws.exec("mv d/changed/old d/changed/new")
+    assert os.listdir(ws.files / "d/changed") == ["new"]
+    with opened(ws / "exec"):
+        ws.engine.docker("pause", ws.container)
+        try:
+            assert os.listdir(ws.files / "d/same") == ["a"]
+        finally:
+            ws.engine.docker("unpause", ws.container)
+
+
+def test_a_long_scan_does_not_serve_what_has_changed_further_on(ws):
+    ws.exec("for d in $(seq 20); do mkdir $d; for f in a b c; do echo old > $d/$f; done; done")
+    paths = [Path(top, name) for top, _, names in os.walk(ws.files) for name in names]
+    assert {path.read_text() for path in paths[:30]} == {"old\n"}
+    ws.exec("for f in */*; do printf new 1<> $f; done")
+    assert {path.read_text() for path in paths} == {"new\n"}
+
+
 def test_a_scan_does_not_serve_files_that_changed_after_they_were_fetched(ws):
     ws.exec("for i in $(seq 40); do echo old > $i; done")
     names = os.listdir(ws.files)
