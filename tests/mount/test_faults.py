@@ -457,7 +457,7 @@ if ALL:
         with frozen(small_engine):
             bustle.begin_destroying()
             verbs = [attempt(stack, asleep, "echo('start', 'status')") for _ in range(3)]
-            assert outcome(bustle.command, HEARTBEAT) == "EIO"
+            assert outcome(bustle.command, HEARTBEAT + AT_ONCE) == "EIO"
             assert [outcome(verb, 40) for verb in verbs] == 3 * ["ETIMEDOUT"]
             for process in bustle.destroy, bustle.create:
                 process.wait(70)
