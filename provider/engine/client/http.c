@@ -28,11 +28,11 @@ struct http {
 
 /* ---- Connections ---- */
 
-static struct client client_take(struct http *http)
+static struct client client_take(struct http *http, bool fresh)
 {
     struct client client = {0};
     pthread_mutex_lock(&http->lock);
-    if (http->idle_count > 0)
+    if (http->idle_count > 0 && !fresh)
         client = http->idle[--http->idle_count];
     pthread_mutex_unlock(&http->lock);
     return client.link ? client : (struct client){link_new(http->server), curl_multi_init()};
@@ -230,7 +230,7 @@ static void copy_head(const struct transfer *transfer, struct http_head *head)
 int http_send(struct http *http, const struct http_request *request, cJSON **reply,
               struct cause *why)
 {
-    struct transfer transfer = {.request = request, .client = client_take(http)};
+    struct transfer transfer = {.request = request, .client = client_take(http, request->fresh)};
     int error = perform(http, &transfer, why);
     if (request->head)
         copy_head(&transfer, request->head);

@@ -28,6 +28,7 @@ struct http_request {
     struct bytes tar;
     const char *header;
     msec_t time_limit; /* 0: HTTP_TIME_LIMIT. With a listener, it is a limit on silence. */
+    bool fresh;        /* on a new connection */
     struct listener *listener;
     const struct oversight *oversight;
     struct http_head *head; /* filled in, if it is not NULL */

@@ -8,12 +8,25 @@
 
 #include <errno.h>
 
+/*
+ * A Docker that is shutting down takes no new connection, but serves the old ones. A container that
+ * it starts then is left behind in containerd, and can never be started again. A fence needs no
+ * such check, since attaching to it takes a new connection.
+ */
+static int check_not_shutting_down(const struct docker *docker, struct cause *why)
+{
+    const struct http_request ping = {"GET", "/_ping", .fresh = true};
+    return http_send(docker->http, &ping, NULL, why);
+}
+
 static int docker_start(struct engine *engine, const struct record *record,
                         UNUSED struct oversight *oversight, struct cause *why)
 {
+    const struct docker *docker = docker_of(engine);
     if (is_fenced(&record->blueprint))
-        return fence_start(docker_of(engine), record, why);
-    return container_start(docker_of(engine), record->container, why);
+        return fence_start(docker, record, why);
+    int error = check_not_shutting_down(docker, why);
+    return error < 0 ? error : container_start(docker, record->container, why);
 }
 
 static int docker_stop(struct engine *engine, const struct record *record, struct cause *why)
