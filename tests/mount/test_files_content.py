@@ -43,7 +43,8 @@ def test_what_close_acknowledged_is_inside(any_ws):
 
 def test_what_is_inside_reads_back(any_ws):
     data = noise(2 * MIB + 3)
-    any_ws.inside("cat >file", input=data, text=False)
+    # The shell must stay: `kubectl exec` ends the input once nothing holds the output open.
+    any_ws.inside("cat >file; exit", input=data, text=False)
     with open(any_ws.files / "file", "rb", buffering=0) as file:
         assert os.pread(file.fileno(), 10, MIB + 1) == data[MIB + 1:MIB + 11]
         assert os.pread(file.fileno(), 10, len(data) - 2) == data[-2:]

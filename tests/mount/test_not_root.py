@@ -47,8 +47,9 @@ fusermount3 -uz sbx
 """
 
 
-def test_a_whole_session(mount, on_path):
-    sbx = mount(image=BUSYBOX, user=USER, network=None, start=False, env=on_path)
+def test_a_whole_session(mount, engine, on_path):
+    network = None if engine.provider == "docker" else engine.least_network
+    sbx = mount(image=BUSYBOX, user=USER, network=network, start=False, env=on_path)
     result = run(
         *(*sbx.engine.enter, *sbx.as_user, "bash", "-exc", SESSION, "bash"),
         *("-o", ",".join(sbx.settings())),

@@ -146,7 +146,7 @@ def test_a_slow_reader_holds_the_writer_back(box, engine):
 
 
 def test_a_connection_wakes_it_and_keeps_it_busy(mount, engine):
-    sbx = mount("network=none")
+    sbx = mount(network=engine.least_network)
     demo = sbx.mkdir()
     port = demo.forward(3000)
 

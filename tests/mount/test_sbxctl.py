@@ -95,8 +95,8 @@ def test_new_ls_and_rm(mount):
     assert sbx.containers() == sbx.volumes() == []
 
 
-def test_a_workspace_that_cannot_be_used_is_explained(mount):
-    sbx = mount("pull=never", "network=none", image="localhost/absent")
+def test_a_workspace_that_cannot_be_used_is_explained(mount, engine):
+    sbx = mount("pull=never", network=engine.least_network, image="localhost/absent")
     (sbx / "broken").mkdir()
     old = sbx.create("old", f"image={sbx.engine.image(BUSYBOX)}")
     (old.files / "gone").mkdir()

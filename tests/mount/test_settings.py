@@ -47,10 +47,10 @@ def test_a_workspaces_own_settings_hold_after_a_remount(mount):
         demo.exec("seq 100000")
 
 
-def test_bytes_that_are_not_utf8(mount, scratch):
+def test_bytes_that_are_not_utf8(mount, engine, scratch):
     credentials = scratch / "caf\udce9"
     credentials.touch()
-    sbx = mount(f"git_credentials={credentials}", image=BUSYBOX, network="none")
+    sbx = mount(f"git_credentials={credentials}", image=BUSYBOX, network=engine.least_network)
     assert json.loads((sbx / ".ctl").read_bytes())["git_credentials"].endswith("/caf?")
     with raises_errno(errno.EINVAL):
         sbx.create("demo", "run=caf\udce9")

@@ -56,6 +56,7 @@ class Cluster(Engine):
 
     provider = "kubernetes"
     mount_options = ("provider=kubernetes",)
+    least_network = "bridge"  # it enforces no NetworkPolicy
     shared_workspaces = 3  # each reserves a part of the one node
     gateway = "10.89.0.1"
     namespace = "sbxfs"

@@ -41,6 +41,7 @@ class Engine:
 
     provider = "docker"
     mount_options = ()  # what a mount needs to use it
+    least_network = "none"  # that a workspace can have on it
     shared_workspaces = 100  # how many of those a session may keep running
 
     def __init__(self, scratch, kind="docker", options=(), directory=None):

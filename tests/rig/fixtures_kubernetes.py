@@ -83,7 +83,7 @@ def pytest_runtest_setup(item):
         return
     parameters = map(str, item.callspec.params.values() if hasattr(item, "callspec") else ())
     if is_for_docker(item) or DOCKER_FIXTURES & {*item.fixturenames, *parameters}:
-        pytest.skip("it is about Docker or Podman")
+        pytest.skip("it needs what only Docker or Podman has")
 
 
 @pytest.hookimpl(hookwrapper=True)
