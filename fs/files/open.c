@@ -122,6 +122,7 @@ static void open_file(fuse_req_t req, struct node *node, struct fuse_file_info *
     bool reading = (file->flags & (O_ACCMODE | O_TRUNC)) == O_RDONLY;
     bool in_kernel = node->file.pages_trusted && node->file.delivered >= node->attr.size;
     bool cached = in_kernel || node->attr.size == 0 || chunks_hold_all(node);
+    bool guessed = node->file.chunks != NULL;
     if (reading && cached && node_is_current(node) && may_access(req, node, R_OK) == 0) {
         answer_open(req, handle_new(node, OPEN_READ, 0), file);
     } else {
@@ -134,7 +135,7 @@ static void open_file(fuse_req_t req, struct node *node, struct fuse_file_info *
         send_open(task, file);
     }
     if (reading && !in_kernel)
-        prefetch_after(node);
+        prefetch_after(node, guessed);
 }
 
 void files_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)

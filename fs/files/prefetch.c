@@ -3,20 +3,26 @@
 #include "fs/files/chunk.h"
 #include "fs/files/coherence.h"
 
+#include <sys/param.h>
+
 enum {
     SCAN_OPENS = 3,       /* this many opens... */
     SCAN_GAP_MS = 100,    /* ...no further apart make a scan */
     LONG_SCAN_OPENS = 24, /* and this many, one that will go on to other directories */
-    LOW_WATER = 32,       /* neighbours that should be on their way already */
-    BATCH = 64,
-    LINKS_SEEN_MAX = 1024, /* for one forecast */
+    WINDOW_LINKS = 64,
+    WINDOW_BYTES = CHUNK_BYTES_MAX / 2, /* or its far end would push out its near one */
+    LINKS_SEEN_MAX = 1024,              /* for one forecast */
 };
+
+static bool is_small_file(const struct node *node)
+{
+    return S_ISREG(node->attr.mode) && node->attr.size < SMALL_FILE_MAX;
+}
 
 static bool is_worth_fetching(const struct node *node)
 {
-    return S_ISREG(node->attr.mode) && node_is_current(node) && node->attr.size > 0 &&
-           node->attr.size < SMALL_FILE_MAX && !node->file.chunks && !node->file.handles &&
-           node->file.delivered < node->attr.size;
+    return is_small_file(node) && node_is_current(node) && !node->file.chunks &&
+           !node->file.handles && node->file.delivered < node->attr.size;
 }
 
 /* The link after `link` in a pass that began at `start`, or NULL. */
@@ -39,28 +45,26 @@ static const struct link *successor(const struct link *link, UNUSED const struct
     return link ? link->hh.next : NULL;
 }
 
-static bool is_running_low(const struct link *start, order_fn *next)
+/* Fills the window that follows `start`, but only once its nearer half has a gap. */
+static void fetch_after(const struct node *node, order_fn *next, unsigned credit_to_keep)
 {
-    const struct link *link = start;
-    for (int i = 0; i < LOW_WATER && (link = next(link, start)); i++) {
-        if (is_worth_fetching(link->node))
-            return true;
-    }
-    return false;
-}
-
-static void fetch_after(const struct link *start, order_fn *next)
-{
-    if (!start || !is_running_low(start, next))
-        return;
+    unsigned *credit = &node->tree->scan.credit;
+    const struct link *start = node->names;
 
     /* Fetching may cost the directory links, so the files are chosen first. */
-    struct node *chosen[BATCH];
+    struct node *chosen[WINDOW_LINKS];
     size_t count = 0;
+    uint64_t bytes = 0;
     const struct link *link = start;
-    for (int i = 0; i < BATCH && (link = next(link, start)); i++) {
-        if (is_worth_fetching(link->node))
+    for (int i = 0; link && i < WINDOW_LINKS && (link = next(link, start)); i++) {
+        bytes += is_small_file(link->node) ? link->node->attr.size : 0;
+        bool past_half = i >= WINDOW_LINKS / 2 || bytes > WINDOW_BYTES / 2;
+        if (*credit <= credit_to_keep || bytes > WINDOW_BYTES || (past_half && count == 0))
+            break;
+        if (is_worth_fetching(link->node)) {
             chosen[count++] = node_ref(link->node);
+            --*credit;
+        }
     }
     for (size_t i = 0; i < count; i++) {
         if (is_worth_fetching(chosen[i]))
@@ -69,17 +73,22 @@ static void fetch_after(const struct link *start, order_fn *next)
     }
 }
 
-void prefetch_after(struct node *node)
+/* Each guess is paid for by an open, so a scan in an order of its own costs at most twice as much.
+ */
+void prefetch_after(struct node *node, bool guessed)
 {
-    struct tree *tree = node->tree;
-    uint64_t now = uv_now(tree->mount->loop);
-    tree->cold_opens = now - tree->last_cold_open <= SCAN_GAP_MS ? tree->cold_opens + 1 : 1;
-    tree->last_cold_open = now;
+    struct scan *scan = &node->tree->scan;
+    uint64_t now = uv_now(node->tree->mount->loop);
+    if (now - scan->last_open > SCAN_GAP_MS)
+        *scan = (struct scan){.credit = WINDOW_LINKS};
+    scan->last_open = now;
+    scan->opens++;
+    scan->credit = MIN(scan->credit + (guessed ? 2 : 1), 2 * WINDOW_LINKS);
 
-    if (tree->cold_opens >= SCAN_OPENS)
-        fetch_after(node->names, neighbour);
-    if (tree->cold_opens >= LONG_SCAN_OPENS)
-        fetch_after(node->names, successor);
+    if (scan->opens >= SCAN_OPENS)
+        fetch_after(node, neighbour, 0);
+    if (scan->opens >= LONG_SCAN_OPENS)
+        fetch_after(node, successor, WINDOW_LINKS);
 }
 
 static bool is_unexplored(const struct node *node)

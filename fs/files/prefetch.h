@@ -19,9 +19,11 @@ struct forecast {
     unsigned links_seen;
 };
 
-/* The file has just been opened for reading, and the kernel does not have it. This may fetch more.
+/*
+ * The file has just been opened for reading, and the kernel does not have it. This may fetch more.
+ * `guessed` says that it was itself fetched in advance.
  */
-void prefetch_after(struct node *node);
+void prefetch_after(struct node *node, bool guessed);
 
 /* Directories near `dir` that nobody has looked into. It marks them as foreseen. */
 struct forecast prefetch_foresee(const struct node *dir, enum reach reach);

@@ -5,6 +5,13 @@
 
 #include <sys/statvfs.h>
 
+/* Opens of files that the kernel does not have, in quick succession. */
+struct scan {
+    unsigned opens;
+    unsigned credit; /* how many files may still be fetched on a guess */
+    uint64_t last_open;
+};
+
 struct tree {
     struct mount *mount;
     struct workspace *workspace;
@@ -39,8 +46,7 @@ struct tree {
     struct chunk *chunks; /* oldest first */
     size_t chunk_bytes;
     uv_timer_t chunk_timer;
-    unsigned cold_opens; /* of small files, in quick succession */
-    uint64_t last_cold_open;
+    struct scan scan;
 
     size_t write_bytes;   /* sent and not yet confirmed */
     struct task *stalled; /* writes that wait for that to fall */

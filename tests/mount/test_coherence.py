@@ -217,6 +217,21 @@ def test_a_long_scan_does_not_serve_what_has_changed_further_on(ws):
     assert {path.read_text() for path in paths} == {"new\n"}
 
 
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_scan_in_any_order_fetches_little_in_vain(ws, shuffled):
+    def read_by_agent():
+        return int(ws.exec("cat /proc/$(pgrep -ox sbxfs-agent)/io").split()[1])
+
+    count, size = 400, 100_000
+    ws.exec(f"seq {count} | xargs truncate -s {size}")
+    names = os.listdir(ws.files)
+    if shuffled:
+        random.Random(1).shuffle(names)
+    before = read_by_agent()
+    assert all((ws.files / name).read_bytes() == bytes(size) for name in names)
+    assert read_by_agent() - before < 6 * count * size
+
+
 def test_a_scan_does_not_serve_files_that_changed_after_they_were_fetched(ws):
     ws.exec("for i in $(seq 40); do echo old > $i; done")
     names = os.listdir(ws.files)
