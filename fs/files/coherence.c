@@ -67,6 +67,7 @@ void link_doubt(struct link *link)
     if (link->told)
         notifier_expire_entry(link->dir->tree->notifier, node_id(link->dir), link->name);
     link->fresh = link->told = false;
+    free(TAKE(link->node->target));
     node_check_cover(link->node);
 }
 

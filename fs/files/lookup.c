@@ -13,6 +13,10 @@
 #include <errno.h>
 #include <limits.h>
 
+enum {
+    KEPT_TARGET_MAX = 255,
+};
+
 static void answer_lookup(fuse_req_t req, struct link *link)
 {
     int error = req ? may_find(req, link->node) : 0;
@@ -193,34 +197,44 @@ void files_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int wanted,
     task_send(task);
 }
 
+static void answer_readlink(fuse_req_t req, const struct node *node, const char *target)
+{
+    const struct tree *tree = node->tree;
+    autofree char *home = xasprintf("%s/%s", tree->mount->path, workspace_name(tree->workspace));
+    autobuf struct buf shown = {0};
+    if (tree->mount->settings->trust)
+        buf_puts(&shown, target);
+    else
+        symlink_to_host(&shown, target, node_depth(node->names->dir), home);
+
+    if (shown.size >= PATH_MAX)
+        reply_error(req, -ENAMETOOLONG);
+    else
+        fuse_reply_readlink(req, buf_text(&shown));
+}
+
 static void finish_readlink(struct task *task, const struct reply *reply)
 {
-    const struct mount *mount = task->tree->mount;
-    const struct link *link = task->node->names;
-    if (!task->req || reply->error < 0 || !link) {
+    struct node *node = task->node;
+    if (!task->req || reply->error < 0 || !node->names) {
         reply_error(task->req, reply->error < 0 ? reply->error : -ESTALE);
         return;
     }
-
     autofree char *target = xmemdup(reply->data.data, reply->data.size);
-    autofree char *home = xasprintf("%s/%s", mount->path, workspace_name(task->tree->workspace));
-    autobuf struct buf shown = {0};
-    if (mount->settings->trust)
-        buf_puts(&shown, target);
-    else
-        symlink_to_host(&shown, target, node_depth(link->dir), home);
-
-    if (shown.size >= PATH_MAX)
-        reply_error(task->req, -ENAMETOOLONG);
-    else
-        fuse_reply_readlink(task->req, buf_text(&shown));
+    answer_readlink(task->req, node, target);
+    if (node->names->fresh && !node->target && reply->data.size <= KEPT_TARGET_MAX)
+        node->target = TAKE(target);
 }
 
+/* The kernel asks at every walk through the link: what it shows depends on where the link is. */
 void files_readlink(fuse_req_t req, fuse_ino_t id)
 {
-    int error = cloning_may_follow(req, node_of(id));
+    struct node *node = node_of(id);
+    int error = cloning_may_follow(req, node);
     if (error < 0)
         reply_error(req, error);
+    else if (node->target && node->names && node->names->fresh)
+        answer_readlink(req, node, node->target);
     else
-        task_send(task_on_node(req, node_of(id), OP_READLINK, finish_readlink));
+        task_send(task_on_node(req, node, OP_READLINK, finish_readlink));
 }

@@ -52,6 +52,7 @@ static void link_free(struct link *link)
 static void drop_data(struct node *node)
 {
     chunks_drop(node);
+    free(node->target);
     if (node->git.text)
         buf_free(node->git.text);
     free(node->git.text);

@@ -32,6 +32,7 @@ struct node {
     struct tree *tree;
     struct attr attr;
     struct link *names;
+    char *target;     /* of a symbolic link, while its name is fresh; or NULL */
     uint64_t lookups; /* the kernel's count */
     uint32_t refs;
     uint32_t watch;

@@ -154,7 +154,7 @@ def test_a_write_by_way_of_a_link_elsewhere_shows(ws):
 
 
 def test_what_is_cached_is_served_while_the_container_is_frozen(ws):
-    ws.exec("mkdir d; for i in 1 2 3; do echo $i > d/$i; done")
+    ws.exec("mkdir d; for i in 1 2 3; do echo $i > d/$i; done; ln -s 1 d/link")
     expected = snapshot(ws.files)
     assert snapshot(ws.files) == expected
     with opened(ws / "exec"):  # an idle workspace would be resumed at its next use
