@@ -150,5 +150,9 @@ int kubernetes_watch(struct engine *engine, engine_event_fn *report, void *conte
             pthread_join(follower->thread, NULL);
         free(follower->version);
     }
+
+    /* A 410 is no trouble to report, even if it came before the other watch had opened. */
+    if (watcher.error == -ESTALE && watcher.unopened > 0)
+        tell(&watcher, ENGINE_SUBSCRIBED, NULL);
     return error < 0 ? error : watcher.error;
 }
