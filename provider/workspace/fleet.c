@@ -136,15 +136,32 @@ void fleet_observe(struct fleet *fleet, void (*gone)(void *context, const char *
     fleet->observer = context;
 }
 
-void fleet_unlist(struct fleet *fleet, struct workspace *workspace)
+static void add_name(struct fleet *fleet, struct workspace *workspace)
 {
-    if (!workspace->listed)
-        return;
+    HASH_ADD(by_name, fleet->by_name, name, strlen(workspace->name), workspace);
+    workspace->listed = true;
+}
+
+static void remove_name(struct fleet *fleet, struct workspace *workspace)
+{
     assert(fleet->by_name);
     workspace->listed = false;
     HASH_DELETE(by_name, fleet->by_name, workspace);
     if (fleet->name_gone)
         fleet->name_gone(fleet->observer, workspace->name);
+}
+
+void fleet_unlist(struct fleet *fleet, struct workspace *workspace)
+{
+    if (!workspace->listed)
+        return;
+    remove_name(fleet, workspace);
+
+    /* The loser of a race may have had the name for a moment, and no event tells of the winner. */
+    struct workspace *ousted = fleet_find_id(fleet, workspace->ousted);
+    if (ousted && !ousted->listed && !ousted->hollow &&
+        strcmp(ousted->name, workspace->name) == 0 && !fleet_find(fleet, ousted->name))
+        add_name(fleet, ousted);
 }
 
 void fleet_list(struct fleet *fleet, struct workspace *workspace, const char *name)
@@ -154,13 +171,16 @@ void fleet_list(struct fleet *fleet, struct workspace *workspace, const char *na
         return;
 
     /* The holder has been renamed or destroyed, and the event that says so is on its way. */
-    if (holder && holder->hollow)
-        workspace_forget(holder);
-    else if (holder)
-        fleet_unlist(fleet, holder);
+    char ousted[sizeof workspace->ousted] = "";
+    if (holder) {
+        memcpy(ousted, holder->id, sizeof ousted);
+        remove_name(fleet, holder);
+        if (holder->hollow)
+            workspace_forget(holder);
+    }
 
     fleet_unlist(fleet, workspace);
+    memcpy(workspace->ousted, ousted, sizeof ousted);
     snprintf(workspace->name, sizeof workspace->name, "%s", name);
-    HASH_ADD(by_name, fleet->by_name, name, strlen(workspace->name), workspace);
-    workspace->listed = true;
+    add_name(fleet, workspace);
 }

@@ -25,6 +25,7 @@ struct workspace {
     char id[WORKSPACE_ID_SIZE + 1];
     char name[WORKSPACE_NAME_MAX + 1];
     UT_hash_handle by_id, by_name;
+    char ousted[WORKSPACE_ID_SIZE + 1]; /* the id of the one that its name meant before, or "" */
 
     bool described; /* more than its id is known; from then on workers may read `settings` */
     bool listed;    /* it is what its name means */

@@ -154,7 +154,9 @@ void workspace_learn(struct workspace *workspace, struct record *record)
 
     record_clear(&workspace->record);
     record_copy(&workspace->record, record);
-    if (!pool_is_spare(record))
+    if (pool_is_spare(record))
+        fleet_unlist(workspace->fleet, workspace); /* it may have lost a race for a name */
+    else
         fleet_list(workspace->fleet, workspace, record->standing.name);
 }
 

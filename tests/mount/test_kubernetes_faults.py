@@ -1,5 +1,6 @@
 """When the cluster says no, is slow, or goes away."""
 
+import contextlib
 import errno
 import json
 import subprocess
@@ -61,6 +62,16 @@ def test_permissions_that_it_can_do_without_are_named_too(mount, cluster, namesp
     wait_for(lambda: 'cannot list resource "events"' in (demo.info()["progress"] or ""))
 
 
+@contextlib.contextmanager
+def starting(workspace):
+    """The start goes on after the block, with nobody waiting for it."""
+    with subprocess.Popen(["sh", "-c", 'echo start >"$0"', workspace / "status"]) as starter:
+        try:
+            yield
+        finally:
+            starter.kill()
+
+
 def test_a_start_that_is_cut_short_leaves_no_pod(mount, cluster, namespace):
     name, kubeconfig = namespace()
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
@@ -71,11 +82,8 @@ def test_a_start_that_is_cut_short_leaves_no_pod(mount, cluster, namespace):
     demo.write("status", "stop")
     cluster.kubectl("delete", "pvc", "common", namespace=name)
 
-    with subprocess.Popen(["sh", "-c", 'echo start >"$0"', demo / "status"]) as starter:
-        try:
-            wait_for(lambda: '"common" not found' in (demo.info()["progress"] or ""))
-        finally:
-            starter.kill()
+    with starting(demo):
+        wait_for(lambda: '"common" not found' in (demo.info()["progress"] or ""))
     sbx.stop()
     assert len(cluster.get("pvc", namespace=name)) == 1
     wait_for(lambda: not cluster.get("pods", namespace=name), "the pod to go")
@@ -131,6 +139,47 @@ def test_the_turn_of_a_crashed_mount_is_broken(mount, cluster):
     (sbx / "demo").mkdir()
     assert metadata["name"] not in json.dumps(cluster.get("leases"))
     sbx.workspace("demo").write("status", "destroy")
+
+
+def test_a_mount_whose_turn_was_broken_gives_way(mount, cluster):
+    def holders(sbx):
+        with contextlib.suppress(FileNotFoundError):
+            return [sbx.workspace(name).container for name in sbx.names()]
+
+    with cluster.proxy() as (kubeconfig, proxy), ThreadPoolExecutor() as pool:
+        slow = mount(f"kubeconfig={kubeconfig},storage_class=absent", image=BUSYBOX)
+        quick = mount("storage_class=absent", image=BUSYBOX, deployment=slow.deployment)
+        (proxy / "stall").write_text("POST .*claims")
+        attempt = pool.submit((slow / "demo").mkdir)
+        try:
+            wait_for((proxy / "stalled").exists, "it to find the name free")
+            cluster.request("DELETE", cluster.collection("leases", slow.deployment))
+            (quick / "demo").mkdir()
+            winner = quick.volumes()
+        finally:
+            (proxy / "stall").unlink()
+        assert attempt.exception().errno == errno.EEXIST
+        wait_for(lambda: quick.volumes() == winner, "the other claim to go")
+        for sbx in slow, quick:
+            wait_for(lambda: holders(sbx) == winner, "the name to mean the winner")
+        quick.workspace("demo").write("status", "destroy")
+        slow.stop()
+
+
+def test_a_start_that_is_cut_short_spares_a_pod_in_use(mount, cluster):
+    with cluster.proxy() as (kubeconfig, proxy):
+        slow = mount(f"kubeconfig={kubeconfig}", image=BUSYBOX)
+        quick = mount(image=BUSYBOX, deployment=slow.deployment)
+        demo = quick.create()
+        demo.write("status", "stop")
+        wait_for(lambda: slow.names() and slow.workspace("demo").read("status") == "stopped")
+        (proxy / "stall").write_text("pods.watch=1&timeoutSeconds=1&")
+        with starting(slow.workspace("demo")):
+            wait_for((proxy / "stalled").exists, "it to wait for its pod")
+            demo.exec("sleep 600 &")
+        slow.stop()
+    assert "deletionTimestamp" not in cluster.pod(demo.container)["metadata"]
+    assert "sleep 600" in demo.exec("ps")
 
 
 @pytest.mark.timeout(180)

@@ -1,7 +1,8 @@
 """Passes plain HTTP under /k8s to the test cluster: api_proxy.py PORT DIR CA TOKEN
 
 It logs each request to DIR/requests. While the file DIR/throttle exists, it answers 429. While
-DIR/outdate does, it makes watches start from a version that the server no longer has.
+DIR/outdate does, it makes watches start from a version that the server no longer has. While
+DIR/stall does, a request whose first line matches the pattern in it waits, and makes DIR/stalled.
 """
 
 import contextlib
@@ -32,6 +33,13 @@ def relay(client, server, directory):
             (server if source is client else client).sendall(data)
 
 
+def stall(line, directory):
+    with contextlib.suppress(FileNotFoundError):
+        while re.search((directory / "stall").read_bytes() or b"^$", line):
+            (directory / "stalled").touch()
+            time.sleep(0.05)
+
+
 def serve(client, directory, tls, token):
     with client, contextlib.suppress(OSError):
         request = b""
@@ -43,6 +51,7 @@ def serve(client, directory, tls, token):
             log.write(b"%f %s\n" % (time.time(), line[:200]))
         if throttled:
             return client.sendall(TOO_MANY)
+        stall(line, directory)
         if (directory / "outdate").exists():
             line = re.sub(rb"resourceVersion=[1-9]\d*", b"resourceVersion=1", line)
 
