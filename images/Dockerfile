@@ -19,10 +19,15 @@ COPY --from=mise /usr/local/bin/mise /usr/local/bin/mise
 # A name for run_as=1000:1000, without which ssh and some build tools refuse to run.
 RUN useradd --uid 1000 --user-group --home-dir /home/sandbox --no-create-home sandbox
 
+# sbxfs runs these before any command, so nothing that a workspace leaves in /cache may hide them.
+RUN for tool in chmod cp date git head mkdir mv rm sh sleep; do \
+        ln -s "$(command -v $tool)" /usr/local/sbin/ || exit; \
+    done
+
 # Toolchains go to the /cache volume, so they work with a read-only root and `cache=` shares them.
 ENV LANG=C.UTF-8 \
     MISE_DATA_DIR=/cache/mise-data \
     MISE_TRUSTED_CONFIG_PATHS=/workspace \
     MISE_YES=1 \
-    PATH=/cache/mise-data/shims:$PATH
+    PATH=/usr/local/sbin:/cache/mise-data/shims:$PATH
 WORKDIR /workspace
