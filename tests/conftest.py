@@ -100,6 +100,8 @@ def pytest_runtest_makereport(item):
     report = (yield).get_result()
     if report.failed:
         item.stash[FAILED] = True
+        # xdist cannot send the surrogates that stand for bytes in a file's name.
+        report.longrepr = report.longreprtext.encode(errors="backslashreplace").decode()
         for used in item.stash[MOUNTS]:
             report.sections.append((f"sbxfs {' '.join(used.options)}", used.stderr()[-8000:]))
 
