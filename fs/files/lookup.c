@@ -213,10 +213,17 @@ static void answer_readlink(fuse_req_t req, const struct node *node, const char 
         fuse_reply_readlink(req, buf_text(&shown));
 }
 
+/* Beneath a directory that has lost its name, the depth that we remember may not be the kernel's.
+ */
+static bool is_placed(const struct node *node)
+{
+    return node_is_within(node, node->tree->root);
+}
+
 static void finish_readlink(struct task *task, const struct reply *reply)
 {
     struct node *node = task->node;
-    if (!task->req || reply->error < 0 || !node->names) {
+    if (!task->req || reply->error < 0 || !is_placed(node)) {
         reply_error(task->req, reply->error < 0 ? reply->error : -ESTALE);
         return;
     }
@@ -233,7 +240,7 @@ void files_readlink(fuse_req_t req, fuse_ino_t id)
     int error = cloning_may_follow(req, node);
     if (error < 0)
         reply_error(req, error);
-    else if (node->target && node->names && node->names->fresh)
+    else if (node->target && is_placed(node) && node->names->fresh)
         answer_readlink(req, node, node->target);
     else
         task_send(task_on_node(req, node, OP_READLINK, finish_readlink));

@@ -1,10 +1,11 @@
 """Neither links nor git let a workspace's files reach out to the host."""
 
+import errno
 import os
 
 import pytest
 
-from rig import USER, as_user, run
+from rig import USER, as_user, raises_errno, run
 from rig.callers import started
 
 NOBODY = 65534
@@ -62,6 +63,19 @@ def test_a_cached_link_is_judged_where_it_is_now(ws, side, change, path):
     assert (ws.files / "a" / "b" / "l").read_text() == "inner\n"
     ws.exec(change) if side == "inside" else run("sh", "-c", change, cwd=ws.files)
     assert_contained(ws, ws.files / path)
+
+
+def test_a_cached_link_leads_nowhere_once_its_depth_is_unknown(ws):
+    ws.exec("mkdir -p a/b/c un/seen; echo inner > status; ln -s ../../../status a/b/c/l")
+    directory = os.open(ws.files / "a/b/c", os.O_RDONLY)
+    try:
+        assert os.readlink("l", dir_fd=directory) == "../../../status"
+        ws.exec("mv a/b/c un/seen")
+        (ws.files / "a/b").rename(ws.files / "b")
+        with raises_errno(errno.ESTALE):
+            os.stat("l", dir_fd=directory)
+    finally:
+        os.close(directory)
 
 
 def test_a_directory_moved_up_and_down_during_lookups_leads_nowhere(ws):
