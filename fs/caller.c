@@ -173,21 +173,53 @@ static bool works_beneath(pid_t task, const char *directory)
     return readlink(link, cwd, sizeof cwd - 1) > 0 && path_beneath(cwd, directory);
 }
 
+static bool is_git(const struct proc_text *status)
+{
+    return strncmp(status->text, "Name:\tgit", strlen("Name:\tgit")) == 0;
+}
+
+static bool makes_repository(pid_t task, const struct proc_text *words, const char *mount_path)
+{
+    const char *command = git_subcommand(words);
+    if (strcmp(command, "worktree") != 0)
+        return strcmp(command, "clone") == 0 || strcmp(command, "init") == 0 ||
+               strcmp(command, "init-db") == 0;
+    const char *action = argz_next(words->text, words->size, command);
+    return !(action && strcmp(action, "list") == 0) && !works_beneath(task, mount_path);
+}
+
+/* A filter or a hook puts a shell between one git and the next. */
 pid_t caller_repository_maker(pid_t thread, const char *mount_path)
 {
     pid_t maker = 0;
     struct proc_text status;
-    for (pid_t task = thread; read_proc(task, "status", &status) &&
-                              strncmp(status.text, "Name:\tgit", strlen("Name:\tgit")) == 0;
+    for (pid_t task = thread; read_proc(task, "status", &status);
          task = (pid_t)field(&status, "\nPPid:", 10)) {
+        if (!is_git(&status)) {
+            if (task == thread)
+                break;
+            continue;
+        }
         struct proc_text words;
         read_proc(task, "cmdline", &words);
-        const char *command = git_subcommand(&words);
-        if (strcmp(command, "upload-pack") == 0)
+        if (strcmp(git_subcommand(&words), "upload-pack") == 0)
             break; /* it serves the source, and has checked that */
-        if (strcmp(command, "clone") == 0 || strcmp(command, "init") == 0 ||
-            (strcmp(command, "worktree") == 0 && !works_beneath(task, mount_path)))
+        if (makes_repository(task, &words, mount_path))
             maker = (pid_t)field(&status, "\nTgid:", 10);
     }
     return maker;
+}
+
+bool caller_holds_outside(pid_t thread, const char *name, const char *mount_path)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd", thread);
+    CLEANUP(closedirp) DIR *descriptors = opendir(path);
+    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        char file[PATH_MAX] = "";
+        if (readlinkat(dirfd(descriptors), entry->d_name, file, sizeof file - 1) > 0 &&
+            strcmp(basename(file), name) == 0 && !path_beneath(file, mount_path))
+            return true;
+    }
+    return false;
 }

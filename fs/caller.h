@@ -29,3 +29,7 @@ bool caller_holds(pid_t thread, uint64_t ino);
  * `init`, or `worktree` run from outside the mount at `mount_path`. Of several the outermost, or 0.
  */
 pid_t caller_repository_maker(pid_t thread, const char *mount_path);
+
+/* Whether it has a file of this name open that is not in the mount. False if there is no telling.
+ */
+bool caller_holds_outside(pid_t thread, const char *name, const char *mount_path);

@@ -22,8 +22,13 @@ static pid_t maker_of(fuse_req_t req)
 void cloning_note_name(const struct link *link)
 {
     static const char *const names[] = {".git", "commondir", "config", "config.worktree"};
+    struct node *node = link->node;
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        link->node->git.steers |= strcmp(link->name, names[i]) == 0;
+        node->git.steers |= strcmp(link->name, names[i]) == 0;
+
+    /* A submodule's settings hold relative paths, which from higher up lead out of the mount. */
+    if (node->git.text && node->git.depth != node_depth(link->dir))
+        node->git.author = node->git.writer = 0;
 }
 
 static int refuse(const struct node *node)
@@ -37,6 +42,13 @@ static int refuse(const struct node *node)
 int cloning_may_follow(fuse_req_t req, const struct node *node)
 {
     return !node_is_dir(node) && maker_of(req) != 0 ? refuse(node) : 0;
+}
+
+/* Housekeeping detaches itself, and is then nobody's child. Without its lock, git skips it. */
+int cloning_may_create(fuse_req_t req, const char *name)
+{
+    bool is_lock = strcmp(name, "maintenance.lock") == 0 || strcmp(name, "gc.pid.lock") == 0;
+    return is_lock && maker_of(req) != 0 ? -EACCES : 0;
 }
 
 int cloning_may_read(fuse_req_t req, const struct node *node)
@@ -55,20 +67,29 @@ void cloning_read(fuse_req_t req, const struct node *node, uint64_t offset, size
                    MIN(size, text->size - start));
 }
 
-/* A checkout can write any "config.lock", but it never renames one, nor writes a ".git". */
+/*
+ * A checkout can write any "config" or "config.lock". But it never writes a ".git", nor copies from
+ * a template, and the process that does it renames no settings afterwards.
+ */
 void cloning_note_open(fuse_req_t req, struct handle *handle)
 {
     struct node *node = handle->node;
-    const char *name = node->names ? node->names->name : "";
-    bool is_gitfile = strcmp(name, ".git") == 0;
-    pid_t maker = req && (is_gitfile || strcmp(name, "config.lock") == 0) ? maker_of(req) : 0;
-    if (maker == 0)
+    if (!req || !node->names)
+        return;
+    const char *name = node->names->name;
+    bool is_draft = strcmp(name, "config.lock") == 0 || strcmp(name, "config.worktree.lock") == 0;
+    bool is_config = strcmp(name, "config") == 0;
+    pid_t maker = is_draft || is_config || strcmp(name, ".git") == 0 ? maker_of(req) : 0;
+    pid_t thread = fuse_req_ctx(req)->pid;
+    if (maker == 0 || (is_config && !caller_holds_outside(thread, name, mount_of(req)->path)))
         return;
     if (node->git.text)
         buf_free(node->git.text);
     else
         node->git.text = NEW(struct buf);
-    node->git.author = is_gitfile ? maker : 0;
+    node->git.author = is_draft ? 0 : maker;
+    node->git.writer = caller_process(thread);
+    node->git.depth = node_depth(node->names->dir);
     handle->records = true;
 }
 
@@ -81,7 +102,8 @@ void cloning_note_write(const struct handle *handle, struct bytes data)
 
 void cloning_note_rename(fuse_req_t req, struct node *node, const char *new_name)
 {
-    if (node && node->git.text && node->git.text->size < OWN_TEXT_MAX &&
-        strcmp(new_name, "config") == 0)
+    bool is_config = strcmp(new_name, "config") == 0 || strcmp(new_name, "config.worktree") == 0;
+    if (is_config && node && node->git.text && node->git.text->size < OWN_TEXT_MAX &&
+        node->git.writer == caller_process(fuse_req_ctx(req)->pid))
         node->git.author = maker_of(req);
 }

@@ -13,6 +13,9 @@ void cloning_note_name(const struct link *link);
 /* For running a file or reading a link: 0, or -EACCES for such a git. */
 int cloning_may_follow(fuse_req_t req, const struct node *node);
 
+/* For making a file: 0, or -EACCES if such a git would go on to leave a process behind. */
+int cloning_may_create(fuse_req_t req, const char *name);
+
 /* For an open to read: 0, CLONING_OWN_TEXT if it must be served by cloning_read(), or -EACCES. */
 enum {
     CLONING_OWN_TEXT = 1,

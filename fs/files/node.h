@@ -68,6 +68,8 @@ struct node {
 
     struct {
         struct buf *text; /* what a git that is making a repository wrote to it, or NULL */
+        pid_t writer;     /* the very process that wrote it */
+        uint32_t depth;   /* of the directory in which it did */
         pid_t author;     /* that git, once the text is one of its settings files */
         bool steers;      /* git takes settings from a file by one of its names */
     } git;

@@ -199,6 +199,8 @@ void files_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mo
                   struct fuse_file_info *file)
 {
     int error = may_use(req, node_of(parent), W_OK | X_OK);
+    if (error == 0)
+        error = cloning_may_create(req, name);
     if (error < 0) {
         reply_error(req, error);
         return;

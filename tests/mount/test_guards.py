@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 
 import pytest
 
@@ -175,6 +176,58 @@ def test_a_host_clone_runs_nothing_that_the_workspace_adds(shared, source, tmp_p
     assert (tmp_path / "ran").exists() == (option == "trust")
 
 
+def test_a_git_that_a_clones_filter_starts_is_guarded_too(ws, source, tmp_path):
+    """git-lfs is such a filter."""
+    (ws.files / "sabotage").write_text(f"git -C x config alias.probe '!touch {tmp_path}/ran'")
+    smudge = f"echo 'sh sabotage' > {ws / 'exec'} && touch {tmp_path}/done; git probe; cat"
+    git(tmp_path, "-c", f"filter.f.smudge={smudge}", "clone", source, ws.files / "x", check=False)
+    assert (tmp_path / "done").exists() and not (tmp_path / "ran").exists()
+
+
+def test_a_host_clone_leaves_no_git_running_in_the_background(ws, source, tmp_path):
+    """That one would no longer be known as the clone's."""
+    git(source, "config", "uploadpack.allowFilter", "true")
+    trace = tmp_path / "trace"
+    ws.exec("mkdir -p litter; for i in $(seq 99); do touch litter/$(printf %038d $i); done")
+    litter = f"echo 'cp -rT litter y/.git/objects/17' > {ws / 'exec'}; git-upload-pack"
+    clone = ["clone", "--filter=blob:none", f"file://{source}", ws.files / "y"]
+    environment = {"PATH": os.environ["PATH"], "GIT_TRACE": str(trace)}
+    run("git", "-c", f"remote.origin.uploadpack={litter}", *clone, env=environment)
+    assert (ws.files / "y" / "a").read_text() == "text\n"
+    assert "git maintenance" in trace.read_text() and "git gc" not in trace.read_text()
+
+
+@pytest.mark.parametrize(
+    "sabotage, then",
+    [
+        ("ln -f first/config.lock x/config.lock", "os.rename('x/config.lock', 'x/config')"),
+        ("ln x/config config", "path = 'config'"),
+    ],
+    ids=["from-a-checkout", "to-another-depth"],
+)
+def test_what_git_wrote_cannot_be_moved_into_place(ws, source, tmp_path, sabotage, then):
+    """The moments are too short to hit in a real git, so Python goes by its name."""
+    git(tmp_path, "clone", "-q", source, ws.files / "first")
+    (tmp_path / "git-init").symlink_to(sys.executable)
+    script = f"""if True:
+        import os, pathlib
+        os.mkdir('x'); pathlib.Path('x/config.lock').write_text('own')
+        os.rename('x/config.lock', path := 'x/config'); print(open(path).read())
+        pathlib.Path('../exec').write_text('{sabotage}\\n')
+        {then}; print(open(path).read())"""
+    result = run(tmp_path / "git-init", "-c", script, cwd=ws.files, check=False)
+    assert result.stdout == "own\n" and "PermissionError" in result.stderr
+
+
+def test_a_host_clone_can_be_sparse_and_take_settings_from_a_template(ws, source, tmp_path):
+    (tmp_path / "template").mkdir()
+    (tmp_path / "template" / "config").write_text("[from]template=yes\n")
+    git(tmp_path, "clone", "-q", "--sparse", source, ws.files / "x")
+    git(tmp_path, "clone", "-q", "--template=template", source, ws.files / "y")
+    shown = ws.exec("git -C x config core.sparseCheckout; git -C y config from.template")
+    assert shown == "true\nyes\n"
+
+
 def test_host_git_can_make_repositories_of_every_kind(ws, source, tmp_path):
     files = ws.files
     git(tmp_path, "clone", "-q", f"file://{source}", files / "cloned")
@@ -194,11 +247,12 @@ def test_host_git_can_make_repositories_of_every_kind(ws, source, tmp_path):
     assert shown == "first\n"
 
 
-def test_host_git_init_leaves_an_existing_repository_alone(ws, tmp_path):
+@pytest.mark.parametrize("init", ["init", "init-db"])
+def test_host_git_init_leaves_an_existing_repository_alone(ws, tmp_path, init):
     git(ws.files, "init", "-q")
     ws.exec(f"printf '[init]templateDir={tmp_path}\\n' >> .git/config")
     (tmp_path / "private").touch()
-    assert git(ws.files, "init", check=False).returncode != 0
+    assert git(ws.files, init, check=False).returncode != 0
     assert "making a repository" in ws.mount.log()
     assert ws.exec("test ! -e .git/private; git config init.templateDir") == f"{tmp_path}\n"
 
@@ -217,6 +271,7 @@ def test_with_consent_host_git_clones_out_of_and_within_a_repository(ws, source,
         git clone -q file://$PWD/repo {tmp_path}/served
         cd repo; git submodule -q add {source} sub; git {" ".join(IDENTITY)} commit -qm second
         git clone -q {source} nested; git init -q new; git worktree add -q ../linked
+        git worktree add -q {tmp_path}/away; git -C {tmp_path}/away worktree list > /dev/null
         cd ..; git clone -q --recurse-submodules repo again
         git clone -q file://$PWD/linked {tmp_path}/third
         cat {tmp_path}/out/a {tmp_path}/served/a {tmp_path}/third/a repo/nested/a again/sub/a"""
