@@ -21,7 +21,7 @@
 enum {
     REQUESTS_PER_TURN = 32, /* then the containers have their turn */
     WARM_NANOSECONDS = 150 * 1000,
-    REST_MS = 2500,
+    TRIM_MS = 2500,
 };
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -30,7 +30,7 @@ struct session {
     struct mount mount;
     uv_loop_t loop;
     uv_poll_t device;
-    uv_timer_t rest;
+    uv_timer_t trim;
     uv_signal_t signals[COUNT_OF(ending_signals)];
     struct fuse_buf request;
     uint64_t last_request;
@@ -57,10 +57,16 @@ static void on_libfuse_log(enum fuse_log_level level, const char *format, va_lis
         log_line(NULL, "%s", text);
 }
 
-/* Nodes are small and freed in any order, so malloc would keep their memory for good. */
-static void on_rest(UNUSED uv_timer_t *rest)
+/*
+ * Nodes and buffers are freed in any order, so malloc would keep the most that was ever in use. The
+ * last trim comes once the buffers of a mount at rest have gone.
+ */
+static void on_trim(uv_timer_t *trim)
 {
+    const struct session *session = trim->data;
     malloc_trim(0);
+    if (uv_hrtime() - session->last_request > TRIM_MS * UINT64_C(1000000))
+        uv_timer_stop(trim);
 }
 
 static void on_device(uv_poll_t *device, int status, UNUSED int events)
@@ -75,7 +81,8 @@ static void on_device(uv_poll_t *device, int status, UNUSED int events)
         fuse_session_process_buf(fuse, &session->request);
     }
     session->last_request = uv_hrtime();
-    uv_timer_start(&session->rest, on_rest, REST_MS, 0);
+    if (!uv_is_active((uv_handle_t *)&session->trim))
+        uv_timer_start(&session->trim, on_trim, TRIM_MS, TRIM_MS);
     if (status < 0 || (size <= 0 && size != -EAGAIN && size != -EINTR)) {
         uv_poll_stop(device);
         session->ending = true;
@@ -111,8 +118,8 @@ static void listen_to_kernel(struct session *session)
     int fd = fuse_session_fd(session->mount.session);
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     uv_poll_init(&session->loop, &session->device, fd);
-    uv_timer_init(&session->loop, &session->rest);
-    session->device.data = session;
+    uv_timer_init(&session->loop, &session->trim);
+    session->device.data = session->trim.data = session;
     uv_poll_start(&session->device, UV_READABLE, on_device);
 
     for (size_t i = 0; i < COUNT_OF(ending_signals); i++) {
@@ -183,7 +190,7 @@ static void unmount(struct session *session)
         uv_run(&session->loop, UV_RUN_ONCE);
 
     uv_close((uv_handle_t *)&session->device, NULL);
-    uv_close((uv_handle_t *)&session->rest, NULL);
+    uv_close((uv_handle_t *)&session->trim, NULL);
     for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
         uv_close((uv_handle_t *)&session->signals[i], NULL);
     control_stop_listening(mount);
