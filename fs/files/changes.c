@@ -40,6 +40,28 @@ static uint32_t expected_of(const struct task *task, const struct node *dir, con
     }
 }
 
+/*
+ * Likewise for the file itself. Someone inside may write to it while the request is carried out, so
+ * nothing more must be taken for the request's own.
+ */
+static uint32_t raised_by(const struct request *request)
+{
+    uint32_t times = request->flags & (SET_ATIME | SET_MTIME);
+    switch (request->op) {
+    case OP_WRITE:
+    case OP_ALLOCATE:
+        return IN_MODIFY | IN_ATTRIB;
+    case OP_OPEN:
+        return (request->flags & OPEN_TRUNCATE) ? IN_MODIFY | IN_ATTRIB : 0;
+    case OP_SETATTR:
+        return IN_ATTRIB | ((request->flags & SET_SIZE) || times == SET_MTIME ? IN_MODIFY : 0);
+    case OP_CLOSE:
+        return IN_CLOSE_WRITE;
+    default:
+        return IN_ATTRIB;
+    }
+}
+
 /* Whoever stands in a directory, or holds a file, keeps it across a rename within what we watch. */
 static void follow_move(struct tree *tree, struct node *dir, const struct change *change)
 {
@@ -91,7 +113,7 @@ static void apply(struct node *watched, const struct change *change, struct task
     if (change->mask & IN_IGNORED) {
         watched->attr_told &= !own;
         node_lose_watch(watched);
-    } else if (!own) {
+    } else if (!own || !(change->mask & raised_by(&task->request))) {
         if (node)
             node_doubt(node, (change->mask & CONTENT_CHANGES) ? CONTENT : ATTRIBUTES);
         if (node && (change->mask & IN_ATTRIB) && node->tree->mount->settings->allow_other)

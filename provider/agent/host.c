@@ -108,6 +108,7 @@ static void serve(const struct frame *frame)
     if (frame->kind != FRAME_REQUEST || wire_get_request(frame->body, &request) < 0)
         exit(EXIT_FAILURE);
 
+    watch_report(0); /* or what is waiting would count as this request's */
     struct reply reply = {0};
     int result = handlers[request.op](frame->id, &request, &reply);
     if (result < 0)
@@ -140,7 +141,6 @@ static void receive(struct source *source)
         exit(EXIT_SUCCESS);
     in.size += (size_t)got;
 
-    watch_report(0);
     struct frame frame;
     int result;
     while ((result = wire_take_frame(&in, &frame)) == 0)

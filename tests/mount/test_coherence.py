@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from rig import DEBIAN, raises_errno, run, wait_for
-from rig.callers import opened
+from rig.callers import PYTHON, opened, started
 
 NAMES = ["a", "b", "c", "d"]
 
@@ -135,6 +135,19 @@ def test_a_change_that_keeps_size_and_mtime_shows(transport_ws):
         assert mapped[:] == path.read_bytes() == b"before"
         transport_ws.exec("touch -r f /tmp/was; printf after. 1<> f; touch -r /tmp/was f")
         assert mapped[:] == os.pread(held, 9, 0) == path.read_bytes() == b"after."
+
+
+@pytest.mark.parametrize("call", ["os.chmod('f', 0o644)", "os.close(os.open('f', os.O_RDWR))"])
+def test_a_write_inside_shows_while_the_host_keeps_using_the_file(ws, call):
+    rounds = 300
+    ws.exec(f"truncate -s {rounds} f")
+    code = f"import os; os.chdir('workspace')\nwhile True: {call}"
+    with opened(ws / "exec") as shell, opened(ws.files / "f", os.O_RDONLY) as file:
+        os.write(shell, b"exec 7<> f\n")
+        with started(ws, *PYTHON, code):
+            for done in range(1, rounds + 1):
+                os.write(shell, b"printf x >&7\n")
+                assert os.pread(file, rounds, 0).count(b"x") == done
 
 
 def test_a_change_shows_without_any_command(ws):
