@@ -1,6 +1,7 @@
 #include "fs/files/lock.h"
 
 #include "fs/files/handle.h"
+#include "fs/files/replay/replay.h"
 #include "fs/files/requests.h"
 #include "fs/files/task.h"
 #include "fs/files/view.h"
@@ -138,14 +139,17 @@ static void grant(void *req)
     reply_error(req, 0);
 }
 
-/* Whoever gets a lock must see what was written before it was released. */
+/*
+ * Whoever gets a lock must see what was written before it was released. A replay that is under way
+ * could still hand the kernel an older size, in the middle of their reads.
+ */
 static void finish_lock(struct task *task, const struct reply *reply)
 {
     bool taken = reply->error == 0 && task->request.mode != LOCK_TYPE_NONE;
     if (reply->error == 0 && task->handle)
         set_flocked(task->handle, taken);
     if (taken)
-        tree_settle(task->tree, grant, task->req);
+        replay_settle(task->tree, grant, task->req);
     else
         reply_error(task->req, reply->error == -EBADF ? -ENOLCK : reply->error);
 }

@@ -63,6 +63,7 @@ struct node {
         uint32_t changes;   /* counts those that the host began */
         uint32_t writes;    /* under way */
         int lost_write;     /* why an acknowledged one failed, until a writer has been told */
+        bool refreshing;    /* its attributes have been asked for, for a replay */
         bool pages_trusted; /* the kernel's pages may outlast the next open */
     } file;
 

@@ -136,6 +136,23 @@ def test_a_lock_lost_in_a_restart_fails_later_writes(sbx):
     assert "locks were lost" in sbx.log()
 
 
+def test_whoever_holds_the_lock_reads_all_of_a_growing_file(ws):
+    appender = """use Fcntl ':flock'; open F, '>>', 'f';
+        for (1 .. 3000) { flock F, LOCK_EX; syswrite F, 'x' x 16; flock F, LOCK_UN;
+            chmod 0644, 'f'; select undef, undef, undef, 0.0002 }"""
+    (ws.files / "appender").write_text(appender)
+    (ws.files / "f").touch()
+    with (
+        opened(ws.files / "f") as file,
+        started(ws, "sh", "-c", "echo 'perl appender' > exec") as inside,
+    ):
+        while inside.poll() is None:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            assert len(os.pread(file, 1 << 16, 0)) == os.fstat(file).st_size
+            fcntl.flock(file, fcntl.LOCK_UN)
+        assert os.fstat(file).st_size == 3000 * 16
+
+
 @pytest.mark.parametrize("journal", ["delete", "truncate", "persist", "memory", "off", "wal"])
 def test_sqlite_written_from_both_sides_stays_intact(ws, journal):
     setup = f"pragma journal_mode={journal}; pragma synchronous=off;"

@@ -1,4 +1,5 @@
-/* What the kernel is told while a worker acts out a change. None of it reaches a container. */
+/* What the kernel is told while a worker acts out a change. None of it changes a container. */
+#include "fs/files/coherence.h"
 #include "fs/files/replay/replay.h"
 #include "fs/files/replay/step.h"
 #include "fs/files/view.h"
@@ -138,21 +139,43 @@ static void on_rename(fuse_req_t req, UNUSED fuse_ino_t parent, UNUSED const cha
 static void on_getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info *file)
 {
     const struct step *step = replay_step_of(req);
-    const struct stat phantom = phantom_stat(step && step->is_dir);
+    const struct node *node = replay_is_phantom(id) ? NULL : node_of(id);
+    const struct stat status = node ? view_stat(node) : phantom_stat(step && step->is_dir);
     if (!step)
         reply_error(req, -ESTALE);
-    else if (replay_is_phantom(id))
-        fuse_reply_attr(req, &phantom, 0);
-    else if (node_of(id)->file.writes > 0)
+    else if (node && node->file.writes > 0)
         reply_error(req, -EBUSY);
     else
-        reply_attr(req, node_of(id));
+        fuse_reply_attr(req, &status, 0);
 }
 
+static void finish_refresh(struct task *task, const struct reply *reply)
+{
+    task->node->file.refreshing = false;
+    if (reply->error == 0)
+        node_learn(task->node, &reply->attr);
+    if (task->req)
+        on_getattr(task->req, node_id(task->node), NULL);
+}
+
+bool replay_refresh(fuse_req_t req, struct node *node)
+{
+    if (!node || !S_ISREG(node->attr.mode) || !node->names || node->fresh ||
+        (!req && node->file.refreshing))
+        return false;
+    node->file.refreshing = true;
+    struct task *task = task_on_node(req, node, OP_STAT, finish_refresh);
+    task->quiet = true;
+    task_send(task);
+    return true;
+}
+
+/* The kernel takes the size from this answer whatever it has heard since, and cuts reads to it. */
 static void on_setattr(fuse_req_t req, fuse_ino_t id, UNUSED struct stat *attr, UNUSED int wanted,
                        struct fuse_file_info *file)
 {
-    on_getattr(req, id, file);
+    if (replay_is_phantom(id) || !replay_refresh(req, node_of(id)))
+        on_getattr(req, id, file);
 }
 
 static void on_open(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *file)

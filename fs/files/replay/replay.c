@@ -282,10 +282,9 @@ void replay_change(struct node *dir, struct node *subject, const struct change *
         add(replay, ACT_CREATE, dir, change);
     } else if (change->mask & IN_CLOSE_WRITE) {
         add(replay, ACT_CLOSE_WRITE, dir, change);
-    } else if (change->mask & IN_ATTRIB) {
-        add(replay, ACT_ATTRIB, dir, change);
-    } else if (!is_repeat(replay, dir, change->name)) {
-        add(replay, ACT_MODIFY, dir, change);
+    } else if ((change->mask & IN_ATTRIB) || !is_repeat(replay, dir, change->name)) {
+        add(replay, (change->mask & IN_ATTRIB) ? ACT_ATTRIB : ACT_MODIFY, dir, change);
+        replay_refresh(NULL, subject); /* or each step would wait for a round trip of its own */
     }
 }
 

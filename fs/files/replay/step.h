@@ -23,3 +23,6 @@ struct step {
 
 /* What the caller of `req` is acting out, or NULL. */
 struct step *replay_step_of(fuse_req_t req);
+
+/* If a file's size may be out of date, asks for it and then answers `req`, which may be NULL. */
+bool replay_refresh(fuse_req_t req, struct node *node);
