@@ -100,6 +100,11 @@ def usage(mount):
     return memory, len(os.listdir(process / "fd")), len(os.listdir(process / "task"))
 
 
+def is_sanitized(mount):
+    """A sanitizer brings its own allocator and records, so the size is then not the daemon's."""
+    return re.search(r"/lib[at]san\.", Path(f"/proc/{mount.process.pid}/maps").read_text())
+
+
 def soak(mount, seats, arguments):
     """Returns what was wrong."""
     end = time.monotonic() + arguments.minutes * 60
@@ -129,7 +134,7 @@ def soak(mount, seats, arguments):
     findings = {
         "steps failed with no fault to excuse them": failures > 0,
         "a user's process crashed": any(user.exitcode != 0 for user in users),
-        "memory grew": quarters[3] > GROWTH_ALLOWED * quarters[1],
+        "memory grew": quarters[3] > GROWTH_ALLOWED * quarters[1] and not is_sanitized(mount),
     }
     return [finding for finding, found in findings.items() if found]
 
