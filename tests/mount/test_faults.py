@@ -340,9 +340,9 @@ def test_the_daemon_is_killed_while_it_waits_in_the_kernel(small_engine, mount, 
 def test_reads_go_on_and_nothing_leaks_as_agents_die(mount, stack):
     sbx = mount(image=BUSYBOX)
     demo = sbx.mkdir()
-    demo.exec("for n in 0 1 2; do mkdir dir$n; echo text > file$n; ln -s file link$n; done")
+    demo.exec("for n in 0 1 2; do mkdir -p dir$n/deep; echo text > file$n; ln -s file link$n; done")
     counts = []
-    calls = "open('file{}').read()", "os.listdir('dir{}')", "os.readlink('link{}')"
+    calls = "open('file{}').read()", "os.listdir('dir{}/deep')", "os.readlink('link{}')"
     for code in (call.format(number) for number in range(3) for call in calls):
         signal_agent(demo, signal.SIGSTOP)
         reader = attempt(stack, demo, f"os.chdir('workspace'); {code}")

@@ -80,6 +80,8 @@ def test_signals_pass_through(transport_ws):
         wait_for(lambda: processes(transport_ws).count("sleep 30") > 1)
         process.send_signal(signal.SIGUSR1)
         assert process.stdout.readline() == b"usr1\n"
+        # A signal that comes as the shell forks would miss the next sleep.
+        wait_for(lambda: processes(transport_ws).count("sleep 30") > 1)
         process.terminate()
         assert process.wait(10) == 9
     with started(transport_ws, "echo; exec sleep 30") as process:
