@@ -147,6 +147,17 @@ void node_learn(struct node *node, const struct attr *attr)
     learn(node, attr, node_is_covered(node));
 }
 
+/* The kernel ignores an answer that crosses our invalidation, and would read on before that ends.
+ */
+void node_learn_for_kernel(struct node *node, const struct attr *attr)
+{
+    bool drops_pages = node->content_told && !node_is_dir(node) && !node_is_covered(node) &&
+                       !is_same_time(attr->mtime, node->attr.mtime);
+    node->content_told &= !drops_pages;
+    node_learn(node, attr);
+    node->content_told |= drops_pages;
+}
+
 void node_assume(struct node *node, const struct attr *attr)
 {
     if (attr->mode != 0 && node_matches(node, attr))

@@ -22,6 +22,9 @@ bool node_is_current(const struct node *node);
 /* Takes attributes that were merely read. */
 void node_learn(struct node *node, const struct attr *attr);
 
+/* The same, if they answer a getattr: the kernel drops a file's pages itself on a new mtime. */
+void node_learn_for_kernel(struct node *node, const struct attr *attr);
+
 /* Takes attributes after a change that the kernel asked for. They may be absent. */
 void node_assume(struct node *node, const struct attr *attr);
 

@@ -96,7 +96,7 @@ static void finish_getattr(struct task *task, const struct reply *reply)
 {
     struct node *node = task->node;
     if (reply->error == 0)
-        node_learn(node, &reply->attr);
+        (task->req ? node_learn_for_kernel : node_learn)(node, &reply->attr);
 
     /* A file that was replaced before we could hold it inside is still open here. */
     bool last_known_will_do = task->quiet || (reply->error == -ESTALE && node->file.handles);
