@@ -169,7 +169,8 @@ def test_a_missing_shell_is_named(mount):
 
 
 def test_a_command_may_remove_the_private_directory(demo):
-    with raises_errno(errno.EIO):
+    # rm itself fails if a helper makes a file there just then.
+    with raises_errno(errno.EIO, errno.EREMOTEIO):
         demo.exec("rm -r ~/.sbxfs")
     assert demo.exec("echo again") == "again\n"
 
