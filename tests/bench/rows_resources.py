@@ -103,6 +103,7 @@ def fleet(bench):
         for number in range(20):
             sbx.workspace(f"w{number}").exec("true")
         daemon = sbx.process.pid
+        time.sleep(2 * REST)  # the look for processes, and giving back memory, follow each use
         before = cpu_time(daemon)
         time.sleep(REST)
         yield line("CPU a second, at rest", max(cpu_time(daemon) - before, 0) / REST, under=0.001)
