@@ -176,7 +176,7 @@ def test_a_wal_database_in_use_inside_is_refused_on_the_host(ws):
     ws.exec("sqlite3 db 'pragma journal_mode=wal; create table t(x)'")
     with contextlib.ExitStack() as stack:
         shell = stack.enter_context(opened(ws / "exec"))
-        os.write(shell, b"mkfifo sql; sqlite3 db < sql > said &\n")
+        os.write(shell, b"mkfifo sql; sqlite3 db > said < sql &\n")
         os.write(shell, b"exec 5> sql; echo 'select count(*) from t;' >&5\n")
         wait_for(lambda: (ws.files / "said").read_text())
         database = stack.enter_context(contextlib.closing(sqlite3.connect(ws.files / "db", 0)))
