@@ -6,6 +6,7 @@ ctl_sources = files(
   'exec.c',
   'exit.c',
   'expires.c',
+  'flow.c',
   'forwards.c',
   'info.c',
   'job_status.c',

@@ -1,5 +1,6 @@
 /* RUN_FILE, by which sbxctl runs a command (base/run_protocol.h) over a conduit. */
 #include "ctl/ctl.h"
+#include "ctl/flow.h"
 #include "provider/base/alloc.h"
 #include "provider/base/log.h"
 #include "provider/base/run_protocol.h"
@@ -7,23 +8,19 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/param.h>
 
-/* One direction. Its call goes on when its reader is interrupted, so a signal loses nothing. */
-struct flow {
+/* Its flow goes on when its reader is interrupted, so a signal loses nothing. */
+struct channel_end {
+    struct flow flow;
     struct run *run;
     struct ctl_request *reader;
-    bool is_busy;    /* a call is under way */
-    int error;       /* for good */
-    struct buf held; /* what came when nobody was reading */
 };
 
 struct run {
     struct workspace *workspace;
     uint64_t handle; /* 0 until it is asked to start */
-    bool has_started, is_terminal;
-    unsigned references; /* the open's, and one for each call */
-    struct flow flows[RUN_ORDERS];
+    bool is_open, has_started, is_terminal;
+    struct channel_end ends[RUN_ORDERS];
 };
 
 struct opening {
@@ -41,12 +38,15 @@ static struct run *run_of(const struct ctl_open *open)
     return ((struct opening *)open->state)->run;
 }
 
-static void run_unref(struct run *run)
+static void free_if_spent(struct run *run)
 {
-    if (--run->references > 0)
+    bool is_needed = run->is_open;
+    for (size_t i = 0; i < COUNT_OF(run->ends); i++)
+        is_needed |= run->ends[i].flow.calls > 0;
+    if (is_needed)
         return;
-    for (size_t i = 0; i < COUNT_OF(run->flows); i++)
-        buf_free(&run->flows[i].held);
+    for (size_t i = 0; i < COUNT_OF(run->ends); i++)
+        buf_free(&run->ends[i].flow.held);
     workspace_unref(run->workspace);
     free(run);
 }
@@ -55,110 +55,93 @@ static void opened(struct ctl_open *open)
 {
     struct run *run = NEW(struct run);
     run->workspace = workspace_ref(open->place->workspace);
-    run->references = 1;
-    for (size_t i = 0; i < COUNT_OF(run->flows); i++)
-        run->flows[i].run = run;
+    run->is_open = true;
     ((struct opening *)open->state)->run = run;
 }
 
 /* Quietly, since the command does not outlast the connection that it was started on. */
-static void tell(const struct run *run, struct request request, reply_fn *done, void *context)
+static void tell(const struct run *run, struct request request)
 {
     request.handle = run->handle;
-    transport_call_quietly(workspace_transport(run->workspace), &request, done, context);
+    transport_call_quietly(workspace_transport(run->workspace), &request, NULL, NULL);
 }
 
 static void released(struct ctl_open *open)
 {
     struct run *run = run_of(open);
     if (run->handle)
-        tell(run, (struct request){.op = OP_HANG_UP}, NULL, NULL);
+        tell(run, (struct request){.op = OP_HANG_UP});
     if (run->has_started)
         transport_release(workspace_transport(run->workspace));
-    run->has_started = false;
-    run_unref(run);
+    run->is_open = false;
+    free_if_spent(run);
 }
 
 /* ---- Streams ---- */
 
-/* Returns how much of `data` it took. */
-static size_t end_read(struct flow *flow, struct bytes data)
+/* EINTR would have the reader try for ever. */
+static int error_of(int result)
 {
-    struct ctl_request *reader = TAKE(flow->reader);
-    if (!reader)
-        return 0;
-    data.size = MIN(data.size, reader->size);
-    reader->end(reader, flow->error, data);
-    return data.size;
+    return result == 0 || result == -EPIPE || result == -EAGAIN ? result : -EIO;
 }
 
-static void note_failure(struct flow *flow, int error)
+static void answer_if_ready(struct channel_end *end)
 {
-    struct run *run = flow->run;
-    flow->error = error == -EPIPE ? error : -EIO; /* EINTR would have the reader try for ever */
-    if (flow == &run->flows[RUN_EXIT] && run->has_started)
+    bool is_input = end == &end->run->ends[RUN_STDIN];
+    struct bytes data = {0};
+    int result = is_input ? flow_room(&end->flow) : flow_take(&end->flow, end->reader->size, &data);
+    if (result == -EAGAIN)
+        return;
+    struct ctl_request *reader = TAKE(end->reader);
+    reader->end(reader, error_of(result), data);
+}
+
+static void on_moved(struct flow *flow)
+{
+    struct channel_end *end = CONTAINER_OF(flow, struct channel_end, flow);
+    struct run *run = end->run;
+    if (end == &run->ends[RUN_EXIT] && flow->error && run->is_open)
         log_line(
             workspace_name(run->workspace),
             "a command of sbxctl was cut off: the container stopped or its connection was lost");
+    if (end->reader)
+        answer_if_ready(end);
+    else
+        free_if_spent(run);
 }
 
-static void answered(void *context, const struct reply *reply)
+static void open_flows(struct run *run)
 {
-    struct flow *flow = context;
-    flow->is_busy = false;
-    if (reply->error)
-        note_failure(flow, reply->error);
-    size_t taken = end_read(flow, reply->data);
-    if (taken < reply->data.size)
-        buf_append(&flow->held, (const char *)reply->data.data + taken, reply->data.size - taken);
-    run_unref(flow->run);
-}
-
-static void ask(struct flow *flow, struct request request)
-{
-    flow->is_busy = true;
-    flow->run->references++;
-    tell(flow->run, request, answered, flow);
+    for (size_t i = 0; i < COUNT_OF(run->ends); i++) {
+        const struct flow flow = {.transport = workspace_transport(run->workspace),
+                                  .handle = run->handle,
+                                  .outlet = outlets[i],
+                                  .moved = on_moved};
+        run->ends[i] = (struct channel_end){.flow = flow, .run = run};
+    }
 }
 
 static void stop_reading(struct ctl_request *request)
 {
-    run_of(request->open)->flows[request->offset].reader = NULL;
+    run_of(request->open)->ends[request->offset].reader = NULL;
     ctl_end(request, -EINTR);
 }
 
 static void read_run(struct ctl_request *request)
 {
     struct run *run = run_of(request->open);
-    if (!run->has_started || request->offset >= COUNT_OF(run->flows)) {
+    if (!run->has_started || request->offset >= COUNT_OF(run->ends)) {
         ctl_end(request, 0);
         return;
     }
-    struct flow *flow = &run->flows[request->offset];
-    if (flow->reader) {
+    struct channel_end *end = &run->ends[request->offset];
+    if (end->reader) {
         ctl_end(request, -EBUSY);
         return;
     }
-
-    flow->reader = request;
+    end->reader = request;
     request->interrupted = stop_reading;
-    if (flow->is_busy)
-        return;
-    if (flow->error || flow->held.size > 0 || request->offset == RUN_STDIN)
-        buf_consume(&flow->held, end_read(flow, buf_bytes(&flow->held)));
-    else
-        ask(flow, (struct request){.op = OP_RECEIVE,
-                                   .mode = outlets[request->offset],
-                                   .length = MIN(request->size, (size_t)RUN_CHUNK_MAX)});
-}
-
-static int send_input(struct run *run, struct bytes data, uint32_t flags)
-{
-    struct flow *flow = &run->flows[RUN_STDIN];
-    if (flow->error || flow->is_busy)
-        return flow->error ? flow->error : -EAGAIN;
-    ask(flow, (struct request){.op = OP_SEND, .flags = flags, .data = data});
-    return 0;
+    answer_if_ready(end);
 }
 
 /* ---- Orders ---- */
@@ -188,10 +171,12 @@ static void started(struct ctl_request *request, const struct reply *reply)
 {
     struct run *run = run_of(request->open);
     run->has_started = reply->error == 0;
-    if (run->has_started)
+    if (run->has_started) {
         transport_hold(workspace_transport(run->workspace));
-    else
+        open_flows(run);
+    } else {
         explain_start(run, reply->error);
+    }
     ctl_end(request, reply->error);
 }
 
@@ -272,13 +257,14 @@ static int steer(const struct run *run, const struct run_order *order)
         .offset = order->rows,
         .length = order->columns,
     };
-    tell(run, request, NULL, NULL);
+    tell(run, request);
     return 0;
 }
 
 static void write_run(struct ctl_request *request, struct bytes data)
 {
     struct run *run = run_of(request->open);
+    struct flow *input = &run->ends[RUN_STDIN].flow;
     struct run_order order = {0};
     if (request->offset == RUN_ORDERS && data.size >= sizeof order)
         memcpy(&order, data.data, sizeof order);
@@ -287,9 +273,9 @@ static void write_run(struct ctl_request *request, struct bytes data)
         start(request, &order,
               (struct bytes){(const char *)data.data + sizeof order, data.size - sizeof order});
     else if (run->has_started && request->offset == RUN_STDIN)
-        ctl_end(request, send_input(run, data, 0));
+        ctl_end(request, error_of(flow_send(input, data)));
     else if (run->has_started && order.verb == RUN_END_INPUT)
-        ctl_end(request, send_input(run, (struct bytes){0}, SEND_END));
+        ctl_end(request, error_of(flow_end(input)));
     else if (run->has_started && (order.verb == RUN_SIGNAL || order.verb == RUN_RESIZE))
         ctl_end(request, steer(run, &order));
     else

@@ -13,6 +13,7 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <uthash.h>
+#include <utlist.h>
 
 enum {
     USUAL_PIPE_SIZE = 64 * 1024,
@@ -20,12 +21,19 @@ enum {
     LEFT_OVER_MAX = 1024 * 1024, /* the most that a program can have left unread in a pipe */
 };
 
+/* A request that waits for its turn at an end. */
+struct turn {
+    uint64_t id;
+    size_t wanted;     /* by a RECEIVE */
+    struct buf unsent; /* of a SEND */
+    struct turn *next;
+};
+
 /* One direction of a conduit. */
 struct end {
     struct source source; /* its descriptor is -1 once it has ended */
     struct conduit *conduit;
-    uint64_t waiting; /* the id of a request, or 0 */
-    size_t wanted;    /* by a RECEIVE */
+    struct turn *turns;
     size_t left_over; /* received since the program exited */
     bool is_widened;
 };
@@ -33,7 +41,6 @@ struct end {
 struct conduit {
     uint64_t handle;
     struct end input, outlets[OUTLET_COUNT];
-    struct buf unsent;
     bool has_exited;
 
     uint16_t port; /* 0 for a program */
@@ -55,30 +62,36 @@ static struct end *end_of(struct source *source)
     return CONTAINER_OF(source, struct end, source);
 }
 
-static int wait_for(struct end *end, uint64_t id, uint32_t events, void (*ready)(struct source *))
+/* The end takes over the turn's buffer. */
+static int wait_for(struct end *end, struct turn turn, uint32_t events,
+                    void (*ready)(struct source *))
 {
     end->source.ready = ready;
-    int error = source_add(&end->source, events);
-    if (error < 0)
+    int error = end->turns ? 0 : source_add(&end->source, events);
+    if (error < 0) {
+        buf_free(&turn.unsent);
         return error;
-    end->waiting = id;
+    }
+    struct turn *kept = xmemdup(&turn, sizeof turn);
+    LL_APPEND(end->turns, kept);
     return REPLY_LATER;
 }
 
+/* Ends the first turn, and returns the id of its request. */
 static uint64_t stop_waiting(struct end *end)
 {
-    uint64_t id = end->waiting;
-    if (id)
+    autofree struct turn *turn = end->turns;
+    end->turns = turn->next;
+    if (!end->turns)
         source_remove(&end->source);
-    end->waiting = 0;
-    return id;
+    buf_free(&turn->unsent);
+    return turn->id;
 }
 
 static void close_end(struct end *end)
 {
-    uint64_t id = stop_waiting(end);
-    if (id)
-        agent_reply(id, &(struct reply){.error = -EINTR});
+    while (end->turns)
+        agent_reply(stop_waiting(end), &(struct reply){.error = -EINTR});
     scope_close(&end->source.fd);
     end->source.fd = -1;
 }
@@ -100,7 +113,6 @@ static void conduit_free(struct conduit *conduit)
     close_end(&conduit->input);
     for (size_t i = 0; i < OUTLET_COUNT; i++)
         close_end(&conduit->outlets[i]);
-    buf_free(&conduit->unsent);
     free(conduit);
 }
 
@@ -170,7 +182,7 @@ static int dial(struct conduit *conduit, uint64_t id, sa_family_t family)
     if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
         (connect(fd, &address.any, sizeof address) < 0 && errno != EINPROGRESS))
         return -errno;
-    return wait_for(&conduit->input, id, EPOLLOUT, on_dialled);
+    return wait_for(&conduit->input, (struct turn){.id = id}, EPOLLOUT, on_dialled);
 }
 
 /* A server that was told "localhost" may have chosen ::1 alone. */
@@ -228,17 +240,15 @@ static int write_some(struct end *end, struct bytes data)
 static void on_writable(struct source *source)
 {
     struct end *end = end_of(source);
-    struct buf *unsent = &end->conduit->unsent;
+    struct buf *unsent = &end->turns->unsent;
     int taken = write_some(end, buf_bytes(unsent));
     buf_consume(unsent, (size_t)MAX(taken, 0));
 
     /* A terminal that nobody has open is always ready, and yet takes nothing. */
     if (taken == 0 && end->conduit->has_exited)
         taken = -EPIPE;
-    if (taken >= 0 && unsent->size > 0)
-        return;
-    buf_free(unsent);
-    agent_reply(stop_waiting(end), &(struct reply){.error = MIN(taken, 0)});
+    if (taken < 0 || unsent->size == 0)
+        agent_reply(stop_waiting(end), &(struct reply){.error = MIN(taken, 0)});
 }
 
 int serve_send(uint64_t id, const struct request *request, UNUSED struct reply *reply)
@@ -247,9 +257,9 @@ int serve_send(uint64_t id, const struct request *request, UNUSED struct reply *
     if (!conduit)
         return -EBADF;
     struct end *end = &conduit->input;
-    if (end->waiting)
-        return -EALREADY;
     if (request->flags & SEND_END) {
+        if (end->turns)
+            return -EALREADY;
         if (conduit->port)
             shutdown(end->source.fd, SHUT_WR);
         close_end(end);
@@ -258,25 +268,24 @@ int serve_send(uint64_t id, const struct request *request, UNUSED struct reply *
 
     struct bytes data = request->data;
     widen(end, data.size);
-    int taken = write_some(end, data);
+    int taken = end->turns ? 0 : write_some(end, data);
     if (taken < 0 || (size_t)taken == data.size)
         return MIN(taken, 0);
-    int result = wait_for(end, id, EPOLLOUT, on_writable);
-    if (result == REPLY_LATER)
-        buf_append(&conduit->unsent, (const char *)data.data + taken, data.size - (size_t)taken);
-    return result;
+    struct turn turn = {.id = id};
+    buf_append(&turn.unsent, (const char *)data.data + taken, data.size - (size_t)taken);
+    return wait_for(end, turn, EPOLLOUT, on_writable);
 }
 
 /* ---- Receiving ---- */
 
 /* Returns 0 with `data` filled, which lasts until the next call; or -EAGAIN or another error. */
-static int read_some(struct end *end, struct bytes *data)
+static int read_some(struct end *end, size_t wanted, struct bytes *data)
 {
     static char bytes[WIRE_DATA_MAX];
     const struct conduit *conduit = end->conduit;
     if (end->source.fd < 0 || end->left_over >= LEFT_OVER_MAX)
         return 0;
-    int got = checked(read(end->source.fd, bytes, MIN(end->wanted, sizeof bytes)));
+    int got = checked(read(end->source.fd, bytes, MIN(wanted, sizeof bytes)));
 
     /* EIO is how a terminal ends. */
     if (got == -EIO || (got == -EAGAIN && conduit->has_exited))
@@ -292,10 +301,13 @@ static int read_some(struct end *end, struct bytes *data)
 
 static void answer_if_ready(struct end *end)
 {
-    struct reply reply = {0};
-    reply.error = end->waiting ? read_some(end, &reply.data) : -EAGAIN;
-    if (reply.error != -EAGAIN)
+    while (end->turns) {
+        struct reply reply = {0};
+        reply.error = read_some(end, end->turns->wanted, &reply.data);
+        if (reply.error == -EAGAIN)
+            return;
         agent_reply(stop_waiting(end), &reply);
+    }
 }
 
 /* The other outlets then have all that the program wrote, and wait for no more. */
@@ -310,7 +322,7 @@ static void on_readable(struct source *source)
 {
     struct end *end = end_of(source);
     answer_if_ready(end);
-    if (end == &end->conduit->outlets[OUTLET_EXIT] && !end->waiting)
+    if (end == &end->conduit->outlets[OUTLET_EXIT] && !end->turns)
         note_exit(end->conduit);
 }
 
@@ -322,12 +334,10 @@ int serve_receive(uint64_t id, const struct request *request, struct reply *repl
     if (request->mode >= OUTLET_COUNT || request->length == 0)
         return -EINVAL;
     struct end *end = &conduit->outlets[request->mode];
-    if (end->waiting)
-        return -EALREADY;
-    end->wanted = request->length;
+    const struct turn turn = {.id = id, .wanted = request->length};
 
     /* The exit always comes by way of the poll, which first reports what the program changed. */
     bool is_exit = request->mode == OUTLET_EXIT && end->source.fd >= 0;
-    int error = is_exit ? -EAGAIN : read_some(end, &reply->data);
-    return error == -EAGAIN ? wait_for(end, id, EPOLLIN, on_readable) : error;
+    int error = is_exit || end->turns ? -EAGAIN : read_some(end, turn.wanted, &reply->data);
+    return error == -EAGAIN ? wait_for(end, turn, EPOLLIN, on_readable) : error;
 }

@@ -4,7 +4,8 @@
 /*
  * A conduit carries bytes to and from a program or a TCP connection in the container, and stores
  * none. Data moves only when the host asks, so a slow reader holds the writer back. A conduit is
- * known by `handle`, which the caller chooses; one that is not known is EBADF.
+ * known by `handle`, which the caller chooses; one that is not known is EBADF. Each direction may
+ * have as many requests under way as the back end's `conduit_depth`, and serves them in order.
  *
  * SPAWN    handle, args (argv, each ended by a NUL), env (KEY=VALUE, likewise), at.dir (where it
  *          starts), flags (spawn_flag), offset and length (a terminal's rows and columns). The
@@ -13,10 +14,10 @@
  * DIAL     handle, mode (a port of the container's loopback). Answered once it is connected. With
  *          no handle it does nothing. Either way EOPNOTSUPP if the back end cannot dial.
  * SEND     handle, and data or flags (SEND_END: no more follows). Answered when all of it has been
- *          taken; EPIPE once none is. One is under way at most.
+ *          taken; EPIPE once none is. The end is sent once no other SEND is under way.
  * RECEIVE  handle, mode (outlet), length -> data (what there is, as soon as there is any; none at
- *          the end). One is under way at most for each outlet. Once OUTLET_EXIT has been received,
- *          a back end may end the others without waiting for what was left in the background.
+ *          the end). Once OUTLET_EXIT has been received, a back end may end the other outlets
+ *          without waiting for what was left in the background.
  * STEER    handle, mode (a signal for the program's process group; or 0 to give its terminal
  *          `offset` rows and `length` columns)
  * HANG_UP  handle. Forgets it, as the loss of the back end does. A program that still runs is ended

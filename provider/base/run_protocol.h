@@ -26,7 +26,7 @@ enum run_channel {
 
 enum run_verb {
     RUN_START = 0x73627801, /* followed by `dir`, `args` and `env` */
-    RUN_END_INPUT,          /* it needs room, as input does */
+    RUN_END_INPUT,
     RUN_SIGNAL,
     RUN_RESIZE,
 };

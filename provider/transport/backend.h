@@ -6,6 +6,7 @@
 
 struct backend_ops {
     const char *name;
+    unsigned conduit_depth; /* see conduit_ops.h */
 
     /* From here on it lives on the loop's thread, and reports to `backend->transport`. */
     void (*start)(struct backend *backend, uv_loop_t *loop);

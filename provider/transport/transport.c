@@ -435,6 +435,11 @@ const char *transport_name(const struct transport *transport)
     return transport->backend ? transport->backend->ops->name : NULL;
 }
 
+unsigned transport_conduit_depth(const struct transport *transport)
+{
+    return transport->backend ? transport->backend->ops->conduit_depth : 1;
+}
+
 uint32_t transport_epoch(const struct transport *transport)
 {
     return transport->epoch;

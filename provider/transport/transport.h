@@ -39,6 +39,9 @@ void transport_cancel(struct transport *transport, struct call *call);
 
 bool transport_is_connected(const struct transport *transport);
 
+/* How many requests may be under way in one direction of a conduit: at least 1. */
+unsigned transport_conduit_depth(const struct transport *transport);
+
 /* Never 0; grows when a back end is lost, and with it every handle, watch and shell. */
 uint32_t transport_epoch(const struct transport *transport);
 

@@ -6,6 +6,10 @@
 #include <errno.h>
 #include <sys/inotify.h>
 
+enum {
+    CONDUIT_DEPTH = 8, /* it has no limit of its own, but holds what a stalled program is sent */
+};
+
 struct agent_backend {
     struct backend backend;
     struct pump_reader reader;
@@ -117,7 +121,8 @@ static void destroy(struct backend *backend)
 
 struct backend *agent_backend_new(struct stream *stream)
 {
-    static const struct backend_ops ops = {"agent", start, send_request, backlog, destroy};
+    static const struct backend_ops ops = {"agent",      CONDUIT_DEPTH, start,
+                                           send_request, backlog,       destroy};
     struct agent_backend *agent = NEW(struct agent_backend);
     agent->backend.ops = &ops;
     agent->reader = (struct pump_reader){on_received, on_ended};

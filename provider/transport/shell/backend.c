@@ -275,7 +275,7 @@ static void shell_destroy(struct backend *backend)
 
 struct backend *shell_backend_new(struct stream *stream, const char *secret)
 {
-    static const struct backend_ops ops = {"shell", shell_start, shell_send, shell_backlog,
+    static const struct backend_ops ops = {"shell",      1, shell_start, shell_send, shell_backlog,
                                            shell_destroy};
     struct shell *shell = NEW(struct shell);
     shell->backend.ops = &ops;
