@@ -8,12 +8,18 @@
 #include <errno.h>
 
 enum {
-    UNHELD_MS = 1,
+    UNHELD_MS = 2, /* by the loop's clock, which makes it one at least */
 };
+
+static void hold_due(struct tree *tree, uint64_t now);
 
 static void on_hold_timer(uv_timer_t *timer)
 {
-    handles_hold_all(timer->data);
+    struct tree *tree = timer->data;
+    uint64_t now = uv_now(timer->loop);
+    hold_due(tree, now);
+    if (tree->unheld)
+        uv_timer_start(timer, on_hold_timer, tree->unheld->due - now, 0);
 }
 
 struct handle *handle_new(struct node *node, uint32_t access, uint64_t id)
@@ -36,6 +42,7 @@ struct handle *handle_new(struct node *node, uint32_t access, uint64_t id)
 
     /* Most such files are closed again before the container need hear of them. */
     transport_touch(tree->transport);
+    handle->due = uv_now(tree->mount->loop) + UNHELD_MS;
     DL_APPEND2(tree->unheld, handle, prev_unheld, next_unheld);
     if (!uv_is_active((uv_handle_t *)&tree->hold_timer))
         uv_timer_start(&tree->hold_timer, on_hold_timer, UNHELD_MS, 0);
@@ -126,15 +133,20 @@ struct handle *handle_held(const struct node *node)
     return handle;
 }
 
-void handles_hold_all(struct tree *tree)
+static void hold_due(struct tree *tree, uint64_t now)
 {
     /* A workspace that has stopped meanwhile is not woken for this. */
-    while (tree->unheld) {
+    while (tree->unheld && tree->unheld->due <= now) {
         if (transport_is_connected(tree->transport))
             handle_hold(tree->unheld);
         else
             leave_unheld(tree->unheld);
     }
+}
+
+void handles_hold_all(struct tree *tree)
+{
+    hold_due(tree, UINT64_MAX);
 }
 
 void handles_free_all(struct tree *tree)

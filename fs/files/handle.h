@@ -12,6 +12,7 @@ struct handle {
     uint64_t id;
     uint32_t access; /* OPEN_READ and OPEN_WRITE */
     uint32_t epoch;  /* the transport's, when it was held; 0 if it is not */
+    uint64_t due;    /* by the loop's clock: when it is to be held, if it is still open */
     int lost;        /* why it could not be held */
     unsigned refs;
     bool direct; /* it bypasses the kernel's pages */

@@ -109,16 +109,31 @@ static void answer(fuse_req_t req, const struct read_dir *wanted)
         node_doubt(dir, CONTENT);
 }
 
+static int by_inode(const void *a, const void *b)
+{
+    uint64_t first = ((const struct entry *)a)->attr.ino;
+    uint64_t second = ((const struct entry *)b)->attr.ino;
+    return (first > second) - (first < second);
+}
+
+/* cp sorts a listing by inode and most others take it as it is, so this order foretells both. */
 static int take_page(struct node *dir, struct listing *listing, const struct reply *reply)
 {
     node_learn(dir, &reply->attr);
     if (listing->pages++ == 0)
         listing->started = ++dir->tree->clock;
 
+    autobuf struct buf page = {0};
     struct cursor in = {.rest = reply->data};
-    struct entry entry;
-    while (wire_get_entry(&in, &entry)) {
-        if (!link_learn(dir, entry.name, &entry.attr))
+    for (struct entry entry; wire_get_entry(&in, &entry);)
+        buf_append(&page, &entry, sizeof entry);
+    struct entry *entries = (void *)page.data;
+    size_t count = page.size / sizeof *entries;
+    if (count > 1)
+        qsort(entries, count, sizeof *entries, by_inode);
+
+    for (size_t i = 0; i < count; i++) {
+        if (!link_learn(dir, entries[i].name, &entries[i].attr))
             return tree_full(dir->tree);
     }
     return 0;

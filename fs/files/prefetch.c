@@ -16,7 +16,7 @@ enum {
 
 static bool is_small_file(const struct node *node)
 {
-    return S_ISREG(node->attr.mode) && node->attr.size < SMALL_FILE_MAX;
+    return S_ISREG(node->attr.mode) && node->attr.size < WIRE_DATA_MAX;
 }
 
 static bool is_worth_fetching(const struct node *node)
