@@ -26,6 +26,7 @@ struct command {
     /* The options that it takes besides -m and -h, by their codes in main.c's table. */
     const char *options;
     int min_words, max_words;
+    const char *needs; /* what the words are, for when there are too few */
 
     /* Its words are another program's, as is its exit code. */
     bool runs_program;
@@ -34,6 +35,7 @@ struct command {
     int (*perform)(const struct invocation *call, struct cause *why);
 };
 
+extern const struct command copy_command;
 extern const struct command doctor_command;
 extern const struct command list_command;
 extern const struct command logs_command;
@@ -44,6 +46,9 @@ extern const struct command shell_command;
 
 /* Prints one line on standard error, with its control characters escaped. */
 void complain(const char *text);
+
+/* The same for "cannot `action` `path`", and what a negative errno means. */
+void complain_of(const char *action, const char *path, int error);
 
 #define HELP_WORKSPACE \
     "  -w, --workspace NAME  the workspace, or a path in one [the current directory's]\n"

@@ -9,31 +9,50 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-/* Files in memory rather than pipes, which a daemon that the program starts would hold open. */
-int host_run(const char *const *argv, const char *input, int heard, struct buf *out)
+pid_t host_start(const char *const *argv, struct streams streams)
 {
-    autoclose int in = memfd_create("input", MFD_CLOEXEC);
-    autoclose int output = memfd_create("output", MFD_CLOEXEC);
-    if (in < 0 || output < 0 || pwrite(in, input, strlen(input), 0) < 0)
-        return -errno;
-
+    const int given[] = {streams.in, streams.out, streams.err};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, in, STDIN_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, output, heard);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (given[fd] < 0)
+            posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+        else
+            posix_spawn_file_actions_adddup2(&actions, given[fd], fd);
+    }
     pid_t pid;
     int error = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
     posix_spawn_file_actions_destroy(&actions);
-    if (error)
-        return -error;
+    return error ? -error : pid;
+}
 
+int host_wait(pid_t pid)
+{
     int status;
-    if (waitpid(pid, &status, 0) < 0 || lseek(output, 0, SEEK_SET) < 0)
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return -errno;
-    error = read_all(output, SIZE_MAX, out);
-    if (error < 0)
-        return error;
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int host_input(struct bytes data)
+{
+    autoclose int fd = memfd_create("input", MFD_CLOEXEC);
+    return fd < 0 || pwrite(fd, data.data, data.size, 0) < 0 ? -errno : take_fd(&fd);
+}
+
+/* Files in memory rather than pipes, which a daemon that the program starts would hold open. */
+int host_run(const char *const *argv, const char *input, int heard, struct buf *out)
+{
+    autoclose int in = host_input((struct bytes){input, strlen(input)});
+    autoclose int output = host_input((struct bytes){"", 0});
+    if (in < 0 || output < 0)
+        return in < 0 ? in : output;
+
+    pid_t pid = host_start(argv, (struct streams){in, heard == STDOUT_FILENO ? output : -1,
+                                                  heard == STDERR_FILENO ? output : -1});
+    int code = pid < 0 ? pid : host_wait(pid);
+    if (code < 0)
+        return code;
+    int error = lseek(output, 0, SEEK_SET) < 0 ? -errno : read_all(output, SIZE_MAX, out);
+    return error < 0 ? error : code;
 }

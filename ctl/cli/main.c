@@ -16,19 +16,27 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &run_command,    &shell_command, &new_command,    &list_command,
-    &remove_command, &logs_command,  &doctor_command,
+    &run_command,  &shell_command,  &copy_command, &new_command,
+    &list_command, &remove_command, &logs_command, &doctor_command,
 };
 
 /* A code in upper case has no short form. */
 static const struct option all_options[] = {
-    {"ensure", no_argument, NULL, 'E'},        {"env", required_argument, NULL, 'e'},
-    {"follow", no_argument, NULL, 'f'},        {"git-credentials", optional_argument, NULL, 'G'},
-    {"help", no_argument, NULL, 'h'},          {"ignore-missing", no_argument, NULL, 'I'},
-    {"job", required_argument, NULL, 'j'},     {"json", no_argument, NULL, 'J'},
-    {"messages", no_argument, NULL, 'M'},      {"mount", required_argument, NULL, 'm'},
-    {"options", required_argument, NULL, 'o'}, {"quiet", no_argument, NULL, 'q'},
-    {"terminal", no_argument, NULL, 't'},      {"workspace", required_argument, NULL, 'w'},
+    {"ensure", no_argument, NULL, 'E'},
+    {"env", required_argument, NULL, 'e'},
+    {"follow", no_argument, NULL, 'f'},
+    {"git-credentials", optional_argument, NULL, 'G'},
+    {"help", no_argument, NULL, 'h'},
+    {"ignore-missing", no_argument, NULL, 'I'},
+    {"job", required_argument, NULL, 'j'},
+    {"json", no_argument, NULL, 'J'},
+    {"messages", no_argument, NULL, 'M'},
+    {"mount", required_argument, NULL, 'm'},
+    {"options", required_argument, NULL, 'o'},
+    {"quiet", no_argument, NULL, 'q'},
+    {"recursive", no_argument, NULL, 'r'},
+    {"terminal", no_argument, NULL, 't'},
+    {"workspace", required_argument, NULL, 'w'},
 };
 
 void complain(const char *text)
@@ -36,6 +44,12 @@ void complain(const char *text)
     autobuf struct buf line = {0};
     log_escape(&line, text);
     fprintf(stderr, "sbxctl: %s\n", buf_text(&line));
+}
+
+void complain_of(const char *action, const char *path, int error)
+{
+    autofree char *text = xasprintf("cannot %s %s: %s", action, path, strerror(-error));
+    complain(text);
 }
 
 static const struct command *find_command(const char *name)
@@ -154,8 +168,7 @@ static int parse(const struct command *command, int argc, char **argv, struct in
     call->words = argv + optind;
     call->count = argc - optind;
     if (call->count < command->min_words)
-        return fail(why, -EINVAL, "%s needs %s", command->name,
-                    command->runs_program ? "a command" : "a workspace's name");
+        return fail(why, -EINVAL, "%s needs %s", command->name, command->needs);
     if (call->count > command->max_words)
         return fail(why, -EINVAL, "\"%s\" is one word too many", call->words[command->max_words]);
     return 0;

@@ -1,6 +1,8 @@
 sbxctl = executable(
   'sbxctl',
   'attach.c',
+  'bulk.c',
+  'copy.c',
   'doctor.c',
   'git.c',
   'host.c',
@@ -8,6 +10,7 @@ sbxctl = executable(
   'logs.c',
   'main.c',
   'new.c',
+  'quarantine.c',
   'remove.c',
   'run.c',
   'target.c',

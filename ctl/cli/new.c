@@ -86,5 +86,6 @@ const struct command new_command = {
     .options = "Eq",
     .min_words = 1,
     .max_words = INT_MAX,
+    .needs = "a workspace's name",
     .perform = create,
 };

@@ -45,5 +45,6 @@ const struct command remove_command = {
     .options = "I",
     .min_words = 1,
     .max_words = INT_MAX,
+    .needs = "a workspace's name",
     .perform = destroy_all,
 };

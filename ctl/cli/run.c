@@ -71,12 +71,13 @@ const struct command run_command = {
             "\n"
             "Examples:\n"
             "  cd demo/workspace/src && sbxctl run make\n"
-            "  tar -c src | sbxctl run -w demo tar -x\n"
+            "  sbxctl run -w demo psql <dump.sql\n"
             "  sbxctl run -w demo sh -c 'make && make test'\n"
             "  sbxctl run --git-credentials git push\n",
     .options = "wteG",
     .min_words = 1,
     .max_words = INT_MAX,
+    .needs = "a command",
     .runs_program = true,
     .perform = run,
 };

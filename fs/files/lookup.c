@@ -5,10 +5,10 @@
 #include "fs/files/listing.h"
 #include "fs/files/permission.h"
 #include "fs/files/requests.h"
-#include "fs/files/symlink.h"
 #include "fs/files/task.h"
 #include "fs/files/view.h"
 #include "provider/base/alloc.h"
+#include "provider/base/symlink.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -13,7 +13,6 @@ files_sources = files(
   'permission.c',
   'prefetch.c',
   'read.c',
-  'symlink.c',
   'table.c',
   'task.c',
   'tree.c',

@@ -4,10 +4,10 @@
 #include "fs/files/coherence.h"
 #include "fs/files/permission.h"
 #include "fs/files/requests.h"
-#include "fs/files/symlink.h"
 #include "fs/files/view.h"
 #include "fs/notifier.h"
 #include "provider/base/alloc.h"
+#include "provider/base/symlink.h"
 
 #include <errno.h>
 #include <stdio.h>

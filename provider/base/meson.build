@@ -11,6 +11,7 @@ base = declare_dependency(
     'dotenv.c',
     'log.c',
     'ranges.c',
+    'symlink.c',
     'typed.c',
     'units.c',
     'words.c',

@@ -99,6 +99,7 @@ def test_completion(shell, demo, on_path, tmp_path):
         "sbxctl rm -m mount other sh|ared",
         "sbxctl logs --mount=mount -f sh|ared",
         "sbxctl run -w shared cat sou|rce.c",
+        "sbxctl cp -r sou|rce.c",
         "sbxctl new demo memo|ry=",
         "sbxctl doctor -o deploy|ment=",
         "sbxfs -o cpu=2,sleep_a|fter=",

@@ -1,4 +1,4 @@
-"""sbxctl's command line, and its commands other than run and shell."""
+"""sbxctl's command line, and its commands other than run, shell and cp."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ import subprocess
 from rig import BUSYBOX, SBXCTL, SBXFS, USER, as_user, run, wait_for
 from rig.janitor import fuse_mounts
 
-COMMANDS = ["run", "shell", "new", "ls", "rm", "logs", "doctor"]
+COMMANDS = ["run", "shell", "cp", "new", "ls", "rm", "logs", "doctor"]
 
 
 def sbxctl(mount, *words, **options):

@@ -2,8 +2,11 @@
 
 import contextlib
 import errno
+import hashlib
 import os
+import random
 import re
+import select
 import signal
 import subprocess
 from pathlib import Path
@@ -123,6 +126,21 @@ def test_a_stalled_reader_holds_the_command_back(transport_ws):
         process.stdout.close()
         assert process.wait(10) == -signal.SIGPIPE
     wait_for(lambda: "/dev/zero" not in processes(transport_ws))
+
+
+def test_a_stalled_command_holds_the_writer_back_and_loses_nothing(transport_ws):
+    data = random.Random(1).randbytes(12 * MIB)
+    script = "echo; until [ -e go ]; do sleep 0.05; done; sha256sum"
+    with started(transport_ws, script) as process:
+        sent = 0
+        os.set_blocking(process.stdin.fileno(), False)
+        while sent < len(data) and select.select([], [process.stdin], [], 0.5)[1]:
+            sent += os.write(process.stdin.fileno(), data[sent:sent + 10_000])
+        assert sent < 4 * MIB
+        (transport_ws.files / "go").touch()
+        os.set_blocking(process.stdin.fileno(), True)
+        output, _ = process.communicate(data[sent:], timeout=60)
+    assert output.split()[0].decode() == hashlib.sha256(data).hexdigest()
 
 
 def test_unread_input_and_a_full_disk(ws):

@@ -7,7 +7,7 @@ unit_tests = {
   'quantities': base,
   'settings': workspace,
   'words': base,
-  'symlink': declare_dependency(sources: '../../fs/files/symlink.c', dependencies: base),
+  'symlink': base,
   'wire': transport,
   'direct': transport,
   'docker_parsers': engine,

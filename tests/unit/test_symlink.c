@@ -1,5 +1,5 @@
 /* What symbolic links read as on the host. */
-#include "fs/files/symlink.h"
+#include "provider/base/symlink.h"
 #include "tests/unit/random.h"
 
 #include <setjmp.h>

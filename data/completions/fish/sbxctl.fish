@@ -16,7 +16,7 @@ function __sbxctl_settings
     sbxfs --help | sed "$argv" | string replace -rf '^  ([a-z_]+=?)\S* +' '$1\t'
 end
 
-complete -c sbxctl -n 'not __sbxctl_command_is run' -f
+complete -c sbxctl -n 'not __sbxctl_command_is run cp' -f
 complete -c sbxctl -n '__sbxctl_command_is ""' -s h -l help -d 'show help'
 complete -c sbxctl -n '__sbxctl_command_is ""' -s V -l version -d 'show the version'
 complete -c sbxctl -n '__sbxctl_command_is rm logs' -a '(__sbxctl_workspaces)' -d workspace

@@ -1,4 +1,4 @@
-#include "fs/files/symlink.h"
+#include "provider/base/symlink.h"
 
 #include "provider/base/layout.h"
 #include "provider/base/path.h"
