@@ -68,12 +68,18 @@ bool handle_is_held(const struct handle *handle)
     return handle->epoch == transport_epoch(handle->node->tree->transport);
 }
 
-void handle_close_id(struct node *node, uint64_t id)
+static void send_close(struct node *node, uint64_t id, bool may_linger)
 {
     struct task *task = task_on_node(NULL, node, OP_CLOSE, NULL);
     task->request.handle = id;
+    task->request.may_linger = may_linger;
     task->quiet = true;
     task_send(task);
+}
+
+void handle_close_id(struct node *node, uint64_t id)
+{
+    send_close(node, id, false);
 }
 
 void handle_unref(struct handle *handle)
@@ -88,7 +94,7 @@ void handle_unref(struct handle *handle)
     DL_DELETE2(node->file.handles, handle, prev_of_node, next_of_node);
 
     if (handle_is_held(handle))
-        handle_close_id(node, handle->id);
+        send_close(node, handle->id, true);
     if (handle->access & OPEN_WRITE)
         transport_release(tree->transport);
     free(handle);

@@ -28,7 +28,7 @@ struct handle {
 
     struct {
         unsigned pending;
-        bool proven;         /* the last write that was waited for succeeded */
+        bool proven;         /* the next write is all but sure to succeed */
         int failure;         /* of a write that had been acknowledged */
         bool failure_unseen; /* no later write has reported it */
         bool interrupted;    /* the caller of one that is pending was told to stop */

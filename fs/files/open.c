@@ -16,6 +16,8 @@
 /* The kernel's own flag, on the open that execve makes. */
 #define OPEN_TO_EXECUTE 040
 
+#define AMPLE_SPACE (UINT64_C(1) << 30)
+
 static uint32_t access_of(int flags)
 {
     switch (flags & O_ACCMODE) {
@@ -191,6 +193,9 @@ static void finish_create(struct task *task, const struct reply *reply)
     struct handle *handle =
         handle_new(link->node, access_of(task->file.flags), task->request.handle);
     task->file.fh = (uintptr_t)handle;
+
+    /* tar, cp and git create this way and heed a failed close, which a shell would not. */
+    handle->write.proven = (task->file.flags & O_EXCL) && reply->value >= AMPLE_SPACE;
     cloning_note_open(task->req, handle);
     names_hand_over(task, link->node, answer_create);
 }

@@ -298,6 +298,7 @@ void task_send(struct task *task)
     int error = locate(task, &request, paths);
     if (error == 0) {
         task->moves = task->tree->moves;
+        task->sent = uv_hrtime();
         task->epoch = transport_epoch(transport);
         task->call = task->quiet ? transport_call_quietly(transport, &request, on_reply, task)
                                  : transport_call(transport, &request, on_reply, task);

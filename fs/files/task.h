@@ -41,6 +41,7 @@ struct task {
     struct call *call;
     char *kept; /* `request.data`, if it may have to be sent again */
     uint64_t moves;
+    uint64_t sent;  /* by uv_hrtime() */
     uint32_t epoch; /* the transport's, when it was sent */
     unsigned attempts;
     bool reconnected; /* it was sent again after a back end was lost */

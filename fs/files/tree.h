@@ -12,6 +12,13 @@ struct scan {
     uint64_t last_open;
 };
 
+struct writing {
+    size_t bytes;         /* sent and not yet confirmed */
+    struct task *stalled; /* writes that wait for that to fall */
+    size_t widening;      /* of the window, for a container that is far away */
+    uint64_t quickest;    /* in nanoseconds, that any write took */
+};
+
 struct tree {
     struct mount *mount;
     struct workspace *workspace;
@@ -48,8 +55,7 @@ struct tree {
     uv_timer_t chunk_timer;
     struct scan scan;
 
-    size_t write_bytes;   /* sent and not yet confirmed */
-    struct task *stalled; /* writes that wait for that to fall */
+    struct writing write;
 
     size_t busy;     /* calls that will come back to it */
     unsigned timers; /* still to be closed */

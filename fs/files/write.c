@@ -1,6 +1,6 @@
 /*
- * Writing. A handle's first write waits for the container, so that `echo x > f` hears of a full
- * disk. Later ones are acknowledged as they are sent, and a failure then reaches the next write,
+ * Writing. A handle's first write mostly waits for the container, so that `echo x > f` hears of a
+ * full disk. Others are acknowledged as they are sent, and a failure then reaches the next write,
  * and every close and fsync. Until it has, it also fails an fsync through any other handle.
  */
 #include "fs/caller.h"
@@ -16,11 +16,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
 
 enum {
     WINDOW = 2 * 1024 * 1024, /* also what a small request may have to wait behind */
-    OVERHEAD = 512,           /* of each write, counted against the window */
-    HASTE_MS = 100,           /* how long a close waits if its caller has been told to stop */
+    WIDENING_MAX = 14 * 1024 * 1024,
+    OVERHEAD = 512, /* of each write, counted against the window */
+    HASTE_MS = 100, /* how long a close waits if its caller has been told to stop */
 };
 
 /* A close that waits for the handle's writes. */
@@ -54,8 +56,25 @@ static void acknowledge(struct task *task)
 static void unstall(struct tree *tree, struct task *task)
 {
     if (task->prev)
-        DL_DELETE(tree->stalled, task);
+        DL_DELETE(tree->write.stalled, task);
     task->prev = NULL;
+}
+
+static bool fits_window(const struct tree *tree, size_t left_out)
+{
+    return tree->write.bytes - left_out <= WINDOW + tree->write.widening;
+}
+
+/* A full window that delays no write is too narrow for the distance. One that does only queues. */
+static void adapt_window(struct writing *write, const struct task *task)
+{
+    size_t size = task->request.data.size;
+    uint64_t delay = uv_hrtime() - task->sent;
+    write->quickest = write->quickest ? MIN(write->quickest, delay) : delay;
+    if (delay >= 2 * write->quickest)
+        write->widening -= MIN(write->widening, size / 2);
+    else if (write->bytes > (WINDOW + write->widening) / 2)
+        write->widening = MIN(write->widening + size, (size_t)WIDENING_MAX);
 }
 
 static void note_late_failure(struct task *task, int error)
@@ -76,7 +95,9 @@ static void finish_write(struct task *task, const struct reply *reply)
     struct tree *tree = task->tree;
     struct handle *handle = task->handle;
     size_t size = task->request.data.size;
-    tree->write_bytes -= size + OVERHEAD;
+    if (reply->error == 0)
+        adapt_window(&tree->write, task);
+    tree->write.bytes -= size + OVERHEAD;
     handle->write.interrupted &= --handle->write.pending > 0;
     task->node->file.writes--;
     unstall(tree, task);
@@ -92,8 +113,8 @@ static void finish_write(struct task *task, const struct reply *reply)
     else if (error < 0 && !task->abandoned)
         note_late_failure(task, error);
 
-    while (tree->stalled && tree->write_bytes - tree->stalled->request.data.size <= WINDOW) {
-        struct task *next = tree->stalled;
+    while (tree->write.stalled && fits_window(tree, tree->write.stalled->request.data.size)) {
+        struct task *next = tree->write.stalled;
         unstall(tree, next);
         if (next->req)
             acknowledge(next);
@@ -122,17 +143,18 @@ void files_write(fuse_req_t req, UNUSED fuse_ino_t id, const char *data, size_t 
     node->content_told |= !handle->direct;
     node->file.writes++;
     handle->write.pending++;
-    tree->write_bytes += size + OVERHEAD;
+    tree->write.bytes += size + OVERHEAD;
 
-    bool at_once = can_hurry && tree->write_bytes <= WINDOW;
+    bool at_once = can_hurry && fits_window(tree, 0);
     if (at_once)
         fuse_reply_write(TAKE(req), size);
     struct task *task = task_on_handle(req, handle, OP_WRITE, finish_write);
     task->request.offset = (uint64_t)offset;
     task->request.flags = (file->flags & O_APPEND) && !file->writepage ? WRITE_APPEND : 0;
     task->request.data = (struct bytes){data, size};
+    task->request.may_linger = at_once;
     if (can_hurry && !at_once)
-        DL_APPEND(tree->stalled, task);
+        DL_APPEND(tree->write.stalled, task);
     task_send(task);
 }
 
@@ -155,6 +177,9 @@ void files_flush(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *fi
         reply_error(req, tell_failure(handle));
         return;
     }
+    /* It takes along the writes that linger. */
+    transport_call_quietly(handle->node->tree->transport, &(struct request){.op = OP_PING}, NULL,
+                           NULL);
     struct flush *flush = NEW(struct flush);
     *flush = (struct flush){.req = req, .handle = handle, .interrupt.fire = on_flush_interrupt};
     LL_PREPEND(handle->write.flushes, flush);

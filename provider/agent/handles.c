@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <uthash.h>
 
@@ -75,6 +76,10 @@ static int create_file(uint64_t id, const struct request *request, struct reply 
         return fd == -ELOOP ? -ESTALE : fd;
     watch_report(id);
     describe(dir.fd, NULL, &reply->dir_attr);
+
+    struct statvfs disk;
+    if ((request->flags & OPEN_EXCLUSIVE) && fstatvfs(fd, &disk) == 0)
+        reply->value = disk.f_bavail * disk.f_frsize;
     return fd;
 }
 

@@ -33,7 +33,8 @@ enum op_trait {
  *           "." and ".."), value (where to go on; 0 at the end)
  * READLINK  at -> data
  * OPEN      at, handle (chosen by the caller), flags (open_flag), mode (exact: no umask), length
- *           -> attr, dir_attr (with OPEN_CREATE), data (the first `length` bytes)
+ *           -> attr, dir_attr (with OPEN_CREATE), data (the first `length` bytes), value (with
+ *           OPEN_EXCLUSIVE, the bytes that are free on its disk; 0 if unknown)
  * READ      file, offset, length -> attr, data (short only at the end of the file)
  * WRITE     handle, offset or flags (WRITE_APPEND), data -> attr, value (bytes written; short only
  *           if the rest would fail)
@@ -150,6 +151,7 @@ struct request {
     struct timespec atime, mtime;
     struct bytes args, env;
     struct bytes data;
+    bool may_linger; /* nobody waits for it, so it may be kept a moment to travel with the next */
 };
 
 struct attr {

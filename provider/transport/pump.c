@@ -13,6 +13,7 @@ enum {
     TURN_NANOSECONDS = 250 * 1000, /* likewise */
     BULK_SIZE = 32 * 1024,
     COMPLAINT_MAX_SIZE = 200,
+    LINGER_MS = 2,
     SHRINK_AFTER_MS = 2000,
 };
 
@@ -29,7 +30,7 @@ struct pump {
     int events;   /* being polled for */
     uv_poll_t poll;
     uv_idle_t turn;
-    uv_timer_t shrink;
+    uv_timer_t linger, shrink;
     unsigned handles; /* still to be closed */
 };
 
@@ -64,11 +65,26 @@ static size_t send_some(struct pump *pump, struct bytes data)
 static void flush(struct pump *pump)
 {
     buf_consume(&pump->out, send_some(pump, buf_bytes(&pump->out)));
+    uv_timer_stop(&pump->linger);
 }
 
 struct buf *pump_output(struct pump *pump)
 {
     uv_idle_start(&pump->turn, on_turn);
+    return &pump->out;
+}
+
+static void on_linger(uv_timer_t *linger)
+{
+    pump_output(linger->data);
+}
+
+struct buf *pump_output_later(struct pump *pump)
+{
+    if (pump->out.size >= BULK_SIZE)
+        return pump_output(pump);
+    if (!uv_is_active((uv_handle_t *)&pump->linger))
+        uv_timer_start(&pump->linger, on_linger, LINGER_MS, 0);
     return &pump->out;
 }
 
@@ -99,6 +115,7 @@ static void end(struct pump *pump, int error)
 {
     uv_poll_stop(&pump->poll);
     uv_idle_stop(&pump->turn);
+    uv_timer_stop(&pump->linger);
 
     struct cause why;
     const char *complaint = buf_text(&pump->complaint);
@@ -208,9 +225,10 @@ struct pump *pump_new(uv_loop_t *loop, struct stream *stream, struct pump_reader
     if (uv_poll_init(loop, &pump->poll, stream->fd) < 0)
         abort(); /* only a descriptor that is not a socket or a pipe is refused */
     uv_idle_init(loop, &pump->turn);
+    uv_timer_init(loop, &pump->linger);
     uv_timer_init(loop, &pump->shrink);
-    pump->poll.data = pump->turn.data = pump->shrink.data = pump;
-    pump->handles = 3;
+    pump->poll.data = pump->turn.data = pump->linger.data = pump->shrink.data = pump;
+    pump->handles = 4;
     uv_idle_start(&pump->turn, on_turn);
     return pump;
 }
@@ -232,6 +250,7 @@ void pump_free(struct pump *pump)
         return;
     uv_close((uv_handle_t *)&pump->poll, on_closed);
     uv_close((uv_handle_t *)&pump->turn, on_closed);
+    uv_close((uv_handle_t *)&pump->linger, on_closed);
     uv_close((uv_handle_t *)&pump->shrink, on_closed);
     struct stream *stream = TAKE(pump->stream);
     stream->ops->destroy(stream);

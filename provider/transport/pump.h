@@ -30,6 +30,10 @@ void pump_free(struct pump *pump);
  */
 struct buf *pump_output(struct pump *pump);
 
+/* The same output, but what is appended may wait 2 ms for something more urgent to take it along.
+ */
+struct buf *pump_output_later(struct pump *pump);
+
 /* Appends to the output, but spares bulk data the copy if the stream takes it at once. */
 void pump_send(struct pump *pump, struct bytes data);
 

@@ -555,6 +555,20 @@ def test_fsync_by_another_descriptor_hears_of_a_lost_write(mount):
         os.close(writer)
 
 
+@pytest.mark.parametrize("flags", [os.O_TRUNC, os.O_EXCL], ids=["as-sh", "as-tar"])
+def test_a_failed_first_write_is_heard_of(mount, flags):
+    demo = mount(image=BUSYBOX).mkdir()
+    [agent] = processes(demo.container, "sbxfs-agent")
+    run("prlimit", "--fsize=0", f"--pid={agent}")
+    writer = os.open(demo.files / "file", os.O_WRONLY | os.O_CREAT | flags)
+    with raises_errno(errno.EFBIG):
+        try:
+            os.write(writer, b"lost")
+            assert flags == os.O_EXCL, "a shell would not hear of it at the close"
+        finally:
+            os.close(writer)
+
+
 def test_descriptors_run_out(mount):
     sbx = mount(image=BUSYBOX)
     demo = sbx.mkdir()

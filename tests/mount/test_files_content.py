@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from rig import raises_errno, run
+from rig import raises_errno, run, wait_for
 
 MIB, GIB = 2**20, 2**30
 
@@ -121,7 +121,7 @@ def test_a_full_volume_fails_writes_and_harms_nothing(mount, transport, image):
             for _ in range(10):
                 file.write(data[:30000])
         demo.inside("cat /dev/zero >>large", check=False)
-        for flags in os.O_TRUNC, os.O_APPEND:
+        for flags in os.O_EXCL, os.O_TRUNC, os.O_APPEND:
             descriptor = os.open(demo.files / "small", os.O_CREAT | os.O_WRONLY | flags)
             with raises_errno(errno.ENOSPC):
                 os.write(descriptor, b"x")
@@ -133,6 +133,13 @@ def test_a_full_volume_fails_writes_and_harms_nothing(mount, transport, image):
         assert demo.inside("ls; cat small").stdout == "pieces\nsmall\nfits"
     finally:
         run("umount", "--lazy", volume)
+
+
+def test_a_write_arrives_with_nothing_after_it(ws):
+    with open(ws.files / "log", "xb", buffering=0) as log:
+        for count in range(1, 4):
+            log.write(b"line\n")
+            wait_for(lambda: ws.inside("cat log").stdout == "line\n" * count)
 
 
 def test_fallocate(any_ws):

@@ -201,9 +201,9 @@ def test_a_flood_of_changes_at_the_bottom_of_a_bottomless_tree(liar):
         os.close(above)
     with raises_errno(errno.ENAMETOOLONG):
         os.stat("/".join([name] * 200), dir_fd=directory)
-    assert os.listdir(directory) == USUAL
+    assert sorted(os.listdir(directory)) == USUAL
     flood(directory)
-    assert os.listdir(liar.files / "a") == USUAL
+    assert sorted(os.listdir(liar.files / "a")) == USUAL
     os.close(directory)
     assert peak_memory(liar) < 300 * MIB
 

@@ -8,6 +8,7 @@
 
 enum {
     CONDUIT_DEPTH = 8, /* it has no limit of its own, but holds what a stalled program is sent */
+    LINGERING_MAX_SIZE = 16 * 1024,
 };
 
 struct agent_backend {
@@ -94,13 +95,18 @@ static void start(struct backend *backend, uv_loop_t *loop)
 static void send_request(struct backend *backend, uint64_t id, const struct request *request)
 {
     struct pump *pump = agent_of(backend)->pump;
-    wire_put_request(pump_output(pump), id, request);
-    pump_send(pump, request->data);
+    bool lingers = request->may_linger && request->data.size <= LINGERING_MAX_SIZE;
+    struct buf *out = lingers ? pump_output_later(pump) : pump_output(pump);
+    wire_put_request(out, id, request);
+    if (lingers)
+        buf_append(out, request->data.data, request->data.size);
+    else
+        pump_send(pump, request->data);
 
     /* Podman holds a last Ctrl-P back, in case it begins the keys that detach. */
     if (request->data.size > 0 &&
         ((const char *)request->data.data)[request->data.size - 1] == 0x10)
-        buf_append(pump_output(pump), WIRE_FILLER, sizeof WIRE_FILLER);
+        buf_append(out, WIRE_FILLER, sizeof WIRE_FILLER);
 }
 
 static size_t backlog(struct backend *backend)
