@@ -7,17 +7,16 @@ import contextlib
 import json
 import os
 import shlex
-import shutil
 from pathlib import Path
 
-from rig import Mount, run
+from rig import SBXCTL, Mount, run
 
 from . import work
 from .harness import each, row, timed
 from .report import Line, megabytes
 from .rows_resources import memory
+from .rows_sbxctl import compare_copies
 from .sides import SSHFS_TUNED, Sbxfs, Sshfs
-from .trees import digest
 
 STOPPED = 1000
 
@@ -70,33 +69,21 @@ def true(bench):
 
 
 @row("kube-cp", "kubernetes")
-def copy_tree(bench):
-    """cp -r of the tree in and out, against kubectl cp"""
-    tree, outside = bench.tree, bench.scratch / "copy"
-
-    def copy_in(program, inside):
-        side.reset()
-        seconds, _ = timed(program, tree.home / "tree", inside)
-        assert digest(side.store / "tree") == tree.digest, "the copy differs"
-        return seconds
-
-    def copy_out(program, inside):
-        shutil.rmtree(outside, ignore_errors=True)
-        side.reset(tree.archive)
-        seconds, _ = timed(program, inside, outside)
-        assert digest(outside) == tree.digest, "the copy differs"
-        return seconds
-
-    def contenders(function):
-        inside = f"{side.container}:/workspace/tree"
-        return [
-            ("docker", lambda: function(lambda *ends: bench.cluster.kubectl("cp", *ends), inside)),
-            ("sbxfs", lambda: function(lambda *ends: run("cp", "-r", *ends), side.dir / "tree")),
-        ]
-
+def copy_trees(bench):
+    """sbxctl cp and cp -r in and out, against kubectl cp"""
+    kubectl = [*bench.cluster.kubectl_command(), "cp"]
+    tiny = bench.generate("tiny", files=20_000, size=10_000_000, directories=2_500)
+    large = bench.generate("few", files=0, size=0, directories=1)
+    (large.root / "large").write_bytes(bench.payload)
     with on_cluster(bench) as side:
-        yield Line("Kubernetes: copy the tree in", bench.medians(contenders(copy_in)), faster=1)
-        yield Line("Kubernetes: copy the tree out", bench.medians(contenders(copy_out)), faster=1)
+        for title, tree, ours, faster in [
+            ("`sbxctl cp` the tree", bench.tree, [SBXCTL, "cp"], 1),
+            ("`cp -r` the tree", bench.tree, ["cp", "-r"], None),
+            ("`sbxctl cp` 20,000 files", tiny, [SBXCTL, "cp"], None),
+            ("`sbxctl cp` 256 MiB", large, [SBXCTL, "cp"], None),
+        ]:
+            for direction, figures in compare_copies(bench, side, tree, ours, kubectl):
+                yield Line(f"Kubernetes: {title} {direction}", figures, faster=faster)
 
 
 @row("kube-status", "kubernetes")

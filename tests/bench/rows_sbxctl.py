@@ -1,6 +1,7 @@
 """Rows for sbxctl and for forwarded ports."""
 
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -11,6 +12,7 @@ from rig.tcp_server import tcp_server
 from .harness import each, row, timed
 from .report import Line, megabytes
 from .rows_docker import container
+from .trees import digest
 
 
 @row("run")
@@ -52,6 +54,42 @@ def pipe(bench):
         ]
         yield Line("256 MiB through `sbxctl run cat`", bench.medians(contenders), faster=1)
         yield Line("daemon growth, stalled reader", {"sbxfs": growth}, under=4e6, unit=megabytes)
+
+
+def compare_copies(bench, side, tree, ours, theirs):
+    """Yields each direction and its figures. The command `theirs` takes what docker cp does."""
+    outside = bench.scratch / "copy"
+
+    def copy_in(program, inside):
+        side.reset()
+        seconds, _ = timed(run, *program, tree.root, inside)
+        assert digest(side.store / "tree") == tree.digest, "the copy differs"
+        return seconds
+
+    def copy_out(program, inside):
+        shutil.rmtree(outside, ignore_errors=True)
+        side.reset(tree.archive)
+        seconds, _ = timed(run, *program, inside, outside)
+        assert digest(outside) == tree.digest, "the copy differs"
+        return seconds
+
+    for direction, copy in ("in", copy_in), ("out", copy_out):
+        contenders = [
+            ("docker", lambda: copy(theirs, f"{side.container}:/workspace/tree")),
+            ("sbxfs", lambda: copy(ours, side.dir / "tree")),
+        ]
+        yield direction, bench.medians(contenders)
+
+
+@row("tree-cp")
+def copy_tree(bench):
+    """sbxctl cp of the tree in and out, against docker cp; also with an engine 20 ms away"""
+    with bench.proxy(0.02) as (far, _):
+        for prefix, url in ("", bench.engine.url), ("20 ms away: ", far):
+            docker = [*bench.engine.enter, "docker", f"--host={url}", "cp"]
+            with bench.sbxfs(url=url) as side:
+                for way, figures in compare_copies(bench, side, bench.tree, [SBXCTL, "cp"], docker):
+                    yield Line(f"{prefix}`sbxctl cp` the tree {way}", figures)
 
 
 @row("port")

@@ -43,7 +43,7 @@ def generate(root, files, size, directories, seed):
 
     homes = rng.choices(places, [rng.lognormvariate(0, 1) for _ in places], k=files)
     weights = [min(rng.lognormvariate(0, 1.4), 250) for _ in homes]
-    scale = size / sum(weights)
+    scale = size / (sum(weights) or 1)
     for number, (home, weight) in enumerate(zip(homes, weights)):
         length = round(weight * scale)
         start = rng.randrange(len(text) - length)
