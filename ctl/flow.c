@@ -37,7 +37,7 @@ static void push(struct flow *flow)
 {
     struct buf *held = &flow->held;
     while (flow->error == 0 && held->size > 0 && is_due(flow, held->size)) {
-        const struct bytes chunk = {held->data, MIN(held->size, (size_t)WIRE_DATA_MAX)};
+        const struct bytes chunk = {held->data, MIN(held->size, (size_t)CHUNK_SIZE)};
         ask(flow, (struct request){.op = OP_SEND, .data = chunk}, on_sent);
         buf_consume(held, chunk.size);
     }

@@ -1,15 +1,14 @@
 /* sbxctl cp: where each source goes, and by which way. */
-#include "ctl/cli/bulk.h"
+#include "ctl/cli/copy.h"
+
 #include "ctl/cli/command.h"
-#include "ctl/cli/host.h"
-#include "provider/base/alloc.h"
+#include "ctl/cli/pipeline.h"
+#include "ctl/cli/walk.h"
 #include "provider/base/layout.h"
 #include "provider/base/path.h"
+#include "provider/base/words.h"
 
-#include <errno.h>
 #include <libgen.h>
-#include <limits.h>
-#include <sys/stat.h>
 
 /* A directory that files are copied from or to. */
 struct side {
@@ -30,7 +29,7 @@ static int side_find(struct side *side, const char *dir, struct cause *why)
 {
     side->path = realpath(dir, NULL);
     if (!side->path)
-        return fail(why, -errno, "cannot find %s: %s", dir, strerror(errno));
+        return target_miss(dir, -errno, why);
     int error = target_find(&side->target, NULL, side->path, why);
     if (!side->target.mount)
         return error == -ENODEV ? 0 : error;
@@ -70,88 +69,111 @@ static int path_of(const struct invocation *call, const char *word, char **path,
     return 0;
 }
 
-/* One file costs a few round trips whichever way it goes. */
-static int copy_through_mount(const char *source, const char *place, struct cause *why)
+/* `path`'s last name, in `dir`. As with cp, "." and ".." stand for `dir`. The caller frees it. */
+static char *name_in(const char *dir, const char *path)
 {
-    const char *const argv[] = {
-        "cp",  "-PRT", "--preserve=timestamps,links", "--remove-destination", "--", source,
-        place, NULL};
-    pid_t pid = host_start(argv, (struct streams){-1, -1, STDERR_FILENO});
-    int code = pid < 0 ? pid : host_wait(pid);
-    if (code < 0)
-        return fail(why, code, "cannot run cp: %s", strerror(-code));
-    return code == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    autofree char *copy = xstrdup(path);
+    const char *name = basename(copy);
+    bool is_dots = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+    return is_dots ? xstrdup(dir) : xasprintf("%s/%s", dir, name);
 }
 
-static int copy_in_bulk(const struct side *from, mode_t mode, const char *place, struct cause *why)
-{
-    struct stat there;
-    if (mkdir(place, (mode & ACCESSPERMS) | S_IRWXU) < 0 && errno != EEXIST)
-        return fail(why, -errno, "cannot make %s: %s", place, strerror(errno));
-    if (lstat(place, &there) < 0 || !S_ISDIR(there.st_mode))
-        return fail(why, -ENOTDIR, "%s is in the way, and is not a directory", place);
+struct destination {
+    char *given;
+    bool is_dir;       /* so the sources go into it */
+    struct side side;  /* it, or else its parent */
+    struct buf filled; /* the places that files have been copied to, each ended by a NUL */
+};
 
-    autoside struct side to = {0};
-    int error = side_find(&to, place, why);
+static void destination_clear(struct destination *to)
+{
+    free(to->given);
+    side_clear(&to->side);
+    buf_free(&to->filled);
+}
+
+static int destination_find(struct destination *to, const struct invocation *call,
+                            struct cause *why)
+{
+    int error = path_of(call, call->words[call->count - 1], &to->given, why);
     if (error < 0)
         return error;
-    if (!from->target.mount == !to.target.mount)
-        return copy_through_mount(from->path, to.path, why);
-    return to.target.mount ? bulk_in(&to.target, from->path, to.path, why)
-                           : bulk_out(&from->target, from->path, to.path, why);
+    struct stat status;
+    to->is_dir = stat(to->given, &status) == 0 && S_ISDIR(status.st_mode);
+    if (to->is_dir)
+        return side_find(&to->side, to->given, why);
+    if (call->count > 2)
+        return fail(why, -ENOTDIR, "%s is not a directory, which several sources need", to->given);
+    if (find_alike(to->given, S_IFREG) == -EEXIST)
+        return fail(why, -EINVAL, "%s is not a regular file; write to it with cat", to->given);
+    return side_find_parent(&to->side, to->given, why);
 }
 
-/* `into` is the directory that will hold `place`, or is it. */
-static int copy(const char *source, const struct side *into, const char *place, struct cause *why)
+static int claim_for_file(struct destination *to, const char *place, struct cause *why)
+{
+    if (!to->is_dir && to->given[strlen(to->given) - 1] == '/')
+        return fail(why, -ENOTDIR, "there is no directory %s", to->given);
+    for (const char *other = NULL; (other = words_next(buf_bytes(&to->filled), other));)
+        if (strcmp(other, place) == 0)
+            return fail(why, -EEXIST, "another source has just been copied to %s", place);
+    words_add(&to->filled, place);
+    return 0;
+}
+
+static int carry(struct copy *copy, const struct side *from, const struct side *to,
+                 struct cause *why)
+{
+    int found = find_alike(copy->place, copy->mode);
+    if (found < 0)
+        return fail(why, found, "%s: %s", copy->place,
+                    found == -EEXIST ? "another kind of file is in the way" : strerror(-found));
+    copy->replaces = found;
+    copy->target = to->target.mount ? &to->target : &from->target;
+    if (!copy->target->mount)
+        return fail(why, -EINVAL, "neither side is in a workspace; name one as NAME:PATH");
+    if (!to->target.mount)
+        return copy_out(copy, why);
+    if (!from->target.mount && S_ISDIR(copy->mode))
+        return copy_in(copy, why);
+    return pipeline_cp(copy->source, copy->place, "mode,timestamps,links", why);
+}
+
+static int copy_one(const char *given, struct destination *to, struct cause *why)
 {
     struct stat status;
-    if (lstat(source, &status) < 0)
-        return fail(why, -errno, "cannot find %s: %s", source, strerror(errno));
+    if (lstat(given, &status) < 0)
+        return target_miss(given, -errno, why);
+    bool is_dir = S_ISDIR(status.st_mode);
     autoside struct side from = {0};
-    int error = (S_ISDIR(status.st_mode) ? side_find : side_find_parent)(&from, source, why);
-    if (error < 0)
-        return error;
-    if (!from.target.mount && !into->target.mount)
-        return fail(why, -EINVAL, "neither %s nor %s is in a workspace; name one as NAME:PATH",
-                    source, into->path);
-    if (!S_ISDIR(status.st_mode))
-        return copy_through_mount(source, place, why);
-    if (strcmp(from.path, "/") == 0 || path_beneath(into->path, from.path))
-        return fail(why, -EINVAL, "cannot copy %s into itself", source);
-    return copy_in_bulk(&from, status.st_mode, place, why);
-}
+    int result = (is_dir ? side_find : side_find_parent)(&from, given, why);
+    if (result < 0)
+        return result;
 
-/* Where cp puts a source in a directory. The caller frees it. */
-static char *place_in(const char *dir, const char *source)
-{
-    autofree char *copy = xstrdup(source);
-    const char *name = basename(copy);
-    return xasprintf("%s/%s", dir, strcmp(name, "..") == 0 ? "." : name);
+    autofree char *source = is_dir ? xstrdup(from.path) : name_in(from.path, given);
+    autofree char *place = name_in(to->side.path, to->is_dir ? given : to->given);
+    if (!is_dir)
+        result = claim_for_file(to, place, why);
+    else if (strcmp(source, "/") == 0 || path_beneath(place, source))
+        result = fail(why, -EINVAL, "it would go into itself");
+    struct copy copy = {.source = source, .place = place, .mode = status.st_mode};
+    if (result == 0)
+        result = carry(&copy, &from, &to->side, why);
+    return result < 0 ? fail(why, result, "cannot copy %s: %s", given, why->text) : result;
 }
 
 static int copy_all(const struct invocation *call, struct cause *why)
 {
-    autofree char *destination = NULL;
-    int error = path_of(call, call->words[call->count - 1], &destination, why);
+    CLEANUP(destination_clear) struct destination to = {0};
+    int error = destination_find(&to, call, why);
     if (error < 0)
-        return error;
-    struct stat status;
-    bool is_dir = stat(destination, &status) == 0 && S_ISDIR(status.st_mode);
-    if (!is_dir && call->count > 2)
-        return fail(why, -ENOTDIR, "%s is not a directory, which several sources need",
-                    destination);
-    autoside struct side into = {0};
-    if ((error = (is_dir ? side_find : side_find_parent)(&into, destination, why)) < 0)
         return error;
 
     int code = EXIT_SUCCESS;
     for (int i = 0; i < call->count - 1; i++) {
         autofree char *source = NULL;
         int result = path_of(call, call->words[i], &source, why);
-        if (result == 0) {
-            autofree char *place = is_dir ? place_in(into.path, source) : xstrdup(destination);
-            result = copy(source, &into, place, why);
-        }
+        if (result == 0)
+            result = copy_one(source, &to, why);
         if (result < 0)
             complain(why->text);
         if (result != EXIT_SUCCESS)
@@ -167,7 +189,7 @@ const struct command copy_command = {
             "\n"
             "Copies files and directories to where `cp -r` would put them. A directory goes\n"
             "as one stream, which needs tar in the image. A path in a workspace is written\n"
-            "as it is on the host, or as NAME:PATH. One failure does not stop the rest.\n"
+            "as it is on the host, or as NAME:PATH. If one fails, the rest go on.\n"
             "\n"
             "  -r, --recursive       does nothing: directories are always copied\n" HELP_COMMON "\n"
             "Examples:\n"

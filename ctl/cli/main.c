@@ -48,7 +48,8 @@ void complain(const char *text)
 
 void complain_of(const char *action, const char *path, int error)
 {
-    autofree char *text = xasprintf("cannot %s %s: %s", action, path, strerror(-error));
+    const char *reason = error == -EEXIST ? "it is another kind of file" : strerror(-error);
+    autofree char *text = xasprintf("cannot %s %s: %s", action, path, reason);
     complain(text);
 }
 

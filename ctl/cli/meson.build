@@ -1,8 +1,9 @@
 sbxctl = executable(
   'sbxctl',
   'attach.c',
-  'bulk.c',
   'copy.c',
+  'copy_in.c',
+  'copy_out.c',
   'doctor.c',
   'git.c',
   'host.c',
@@ -10,6 +11,7 @@ sbxctl = executable(
   'logs.c',
   'main.c',
   'new.c',
+  'pipeline.c',
   'quarantine.c',
   'remove.c',
   'run.c',

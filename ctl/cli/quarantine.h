@@ -1,16 +1,18 @@
 /*
- * Whatever runs in a workspace chooses the archive that comes out of it. So that is unpacked in an
- * empty, private directory, and each entry is then let out, or not.
+ * Whatever runs in a workspace chooses what comes out of it. So that is gathered in an empty,
+ * private directory, and each entry is then let out, or not.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* Makes such a directory beneath `to`. The caller frees `*pen`. */
-int quarantine_open(const char *to, char **pen);
+/* Makes one in `dir`, and returns a path there to fill, which the caller frees. Or NULL and errno.
+ */
+char *quarantine_open(const char *dir);
 
 /*
- * Moves its entries to `to`, or with NULL drops them, and removes it. Symbolic links are guarded as
- * if `to` were the workspace/ of `home`, unless that is NULL. False if it had to complain.
+ * Moves what is at that path to `place`, or with NULL drops it, and removes the directory. Symbolic
+ * links are guarded as if the copy were the workspace/ of `home`, unless that is NULL. False if it
+ * had to complain of something.
  */
-bool quarantine_close(const char *pen, const char *to, const char *home);
+bool quarantine_close(const char *pen, const char *place, const char *home);

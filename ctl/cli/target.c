@@ -80,12 +80,17 @@ static void begin(struct target *target)
     target->started = clock_wall();
 }
 
+int target_miss(const char *path, int error, struct cause *why)
+{
+    return fail(why, error, "cannot find %s: %s%s", path, strerror(-error),
+                error == -EKEYEXPIRED || error == -EIO ? "; see sbxctl logs --messages" : "");
+}
+
 static int find_path(struct target *target, const char *given, struct cause *why)
 {
     autofree char *path = realpath(given, NULL);
     if (!path)
-        return fail(why, -errno, "cannot find %s: %s%s", given, strerror(errno),
-                    errno == EKEYEXPIRED || errno == EIO ? "; see sbxctl logs --messages" : "");
+        return target_miss(given, -errno, why);
     CLEANUP(survey_clear) struct survey survey = survey_mounts(path);
     if (!survey.holder)
         return fail(why, -ENODEV, "%s is not in an sbxfs mount", given);

@@ -27,6 +27,9 @@ int target_find_mount(struct target *target, const char *given, struct cause *wh
 /* The same for a workspace, which is a name, a path or NULL. -ENOENT if it alone is missing. */
 int target_find(struct target *target, const char *mount, const char *workspace, struct cause *why);
 
+/* Returns `error`, with which a path that may be in a mount could not be followed. */
+int target_miss(const char *path, int error, struct cause *why);
+
 /* Points it at another workspace of its mount, or with NULL at none. */
 void target_aim(struct target *target, const char *name);
 

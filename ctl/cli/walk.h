@@ -3,9 +3,18 @@
 
 #include "provider/base/alloc.h"
 
+#include <errno.h>
 #include <fts.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
+
+/* What becomes of an entry, kept in its fts_number. */
+enum fate {
+    FATE_DROPPED,
+    FATE_MADE,
+    FATE_MERGED,
+};
 
 DEFINE_CLEANUP(FTS, fts_close)
 #define autowalk CLEANUP(fts_closep)
@@ -27,6 +36,15 @@ static inline int walk_error(const FTSENT *entry)
 static inline char *walk_twin(const FTSENT *entry, const char *root, const char *other)
 {
     return xasprintf("%s%s", other, entry->fts_path + strlen(root));
+}
+
+/* Only its own kind may be replaced. 1 if that is there, 0 if nothing is, or a negative errno. */
+static inline int find_alike(const char *place, mode_t mode)
+{
+    struct stat there;
+    if (lstat(place, &there) < 0)
+        return errno == ENOENT ? 0 : -errno;
+    return (there.st_mode ^ mode) & S_IFMT ? -EEXIST : 1;
 }
 
 /* What a symbolic link says, which the caller frees. NULL and errno on failure. */

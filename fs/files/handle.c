@@ -93,8 +93,10 @@ void handle_unref(struct handle *handle)
     DL_DELETE(tree->handles, handle);
     DL_DELETE2(node->file.handles, handle, prev_of_node, next_of_node);
 
+    /* Until it is closed inside, running it there is ETXTBSY. */
+    bool blocks_running = (handle->access & OPEN_WRITE) && (node->attr.mode & S_IXUSR);
     if (handle_is_held(handle))
-        send_close(node, handle->id, true);
+        send_close(node, handle->id, !blocks_running);
     if (handle->access & OPEN_WRITE)
         transport_release(tree->transport);
     free(handle);

@@ -28,6 +28,7 @@ struct handle {
 
     struct {
         unsigned pending;
+        bool begun;
         bool proven;         /* the next write is all but sure to succeed */
         int failure;         /* of a write that had been acknowledged */
         bool failure_unseen; /* no later write has reported it */

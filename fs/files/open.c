@@ -194,7 +194,7 @@ static void finish_create(struct task *task, const struct reply *reply)
         handle_new(link->node, access_of(task->file.flags), task->request.handle);
     task->file.fh = (uintptr_t)handle;
 
-    /* tar, cp and git create this way and heed a failed close, which a shell would not. */
+    /* tar, cp and git create this way, and heed a failed close. */
     handle->write.proven = (task->file.flags & O_EXCL) && reply->value >= AMPLE_SPACE;
     cloning_note_open(task->req, handle);
     names_hand_over(task, link->node, answer_create);

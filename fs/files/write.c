@@ -143,6 +143,7 @@ void files_write(fuse_req_t req, UNUSED fuse_ino_t id, const char *data, size_t 
     node->content_told |= !handle->direct;
     node->file.writes++;
     handle->write.pending++;
+    handle->write.begun = true;
     tree->write.bytes += size + OVERHEAD;
 
     bool at_once = can_hurry && fits_window(tree, 0);
@@ -173,13 +174,14 @@ void files_flush(fuse_req_t req, UNUSED fuse_ino_t id, struct fuse_file_info *fi
 {
     struct handle *handle = handle_of(file);
     locks_release_owner(handle->node, file->lock_owner);
+
+    /* A shell closes a copy of the descriptor before it writes, and ignores how the last ends. */
+    handle->write.proven &= handle->write.begun;
     if (handle->write.pending == 0) {
         reply_error(req, tell_failure(handle));
         return;
     }
-    /* It takes along the writes that linger. */
-    transport_call_quietly(handle->node->tree->transport, &(struct request){.op = OP_PING}, NULL,
-                           NULL);
+    transport_hurry(handle->node->tree->transport);
     struct flush *flush = NEW(struct flush);
     *flush = (struct flush){.req = req, .handle = handle, .interrupt.fire = on_flush_interrupt};
     LL_PREPEND(handle->write.flushes, flush);

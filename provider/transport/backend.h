@@ -14,6 +14,9 @@ struct backend_ops {
     /* Copies what it needs of the request. It never reports from within this. */
     void (*send)(struct backend *backend, uint64_t id, const struct request *request);
 
+    /* Sends the requests that linger. NULL if none ever does. */
+    void (*hurry)(struct backend *backend);
+
     /* How many bytes it has sent that the container has not taken. */
     size_t (*backlog)(struct backend *backend);
 

@@ -267,6 +267,12 @@ void transport_cancel(struct transport *transport, struct call *call)
     }
 }
 
+void transport_hurry(struct transport *transport)
+{
+    if (transport->backend && transport->backend->ops->hurry)
+        transport->backend->ops->hurry(transport->backend);
+}
+
 void transport_refuse(struct transport *transport, int error)
 {
     transport->asked = false;

@@ -37,6 +37,9 @@ struct call *transport_call_quietly(struct transport *transport, const struct re
 /* Asks for an early end with EINTR. Calls that are unsent or waiting for something get one. */
 void transport_cancel(struct transport *transport, struct call *call);
 
+/* Someone has begun to wait for requests that may linger. */
+void transport_hurry(struct transport *transport);
+
 bool transport_is_connected(const struct transport *transport);
 
 /* How many requests may be under way in one direction of a conduit: at least 1. */

@@ -555,18 +555,15 @@ def test_fsync_by_another_descriptor_hears_of_a_lost_write(mount):
         os.close(writer)
 
 
-@pytest.mark.parametrize("flags", [os.O_TRUNC, os.O_EXCL], ids=["as-sh", "as-tar"])
-def test_a_failed_first_write_is_heard_of(mount, flags):
+def test_a_failed_first_write_is_heard_of(mount, tmp_path):
     demo = mount(image=BUSYBOX).mkdir()
     [agent] = processes(demo.container, "sbxfs-agent")
     run("prlimit", "--fsize=0", f"--pid={agent}")
-    writer = os.open(demo.files / "file", os.O_WRONLY | os.O_CREAT | flags)
-    with raises_errno(errno.EFBIG):
-        try:
-            os.write(writer, b"lost")
-            assert flags == os.O_EXCL, "a shell would not hear of it at the close"
-        finally:
-            os.close(writer)
+    (tmp_path / "file").write_text("lost")
+    shells = [f"{sh} {flag} -c 'echo lost >$0'" for sh in ("bash", "dash") for flag in ("+C", "-C")]
+    for number, writer in enumerate([*shells, "cp file"]):
+        result = run("sh", "-c", f"{writer} {demo.files}/{number}", cwd=tmp_path, check=False)
+        assert result.returncode == 1 and (demo.files / str(number)).read_text() == "", writer
 
 
 def test_descriptors_run_out(mount):

@@ -1,6 +1,7 @@
 """sbxctl cp."""
 
 import io
+import itertools
 import os
 import random
 import shutil
@@ -114,6 +115,10 @@ def test_links_lead_nowhere_out_of_the_copy_and_are_turned_back(shared, ws, tmp_
     reached = {p.name: p.read_text() for p in (tmp_path / "t/d").iterdir() if p.exists()}
     assert reached == {"near": "text\n", "ours": "text\n"}
 
+    (tmp_path / "singly").mkdir()
+    cp(*(ws.files / "t/d").iterdir(), tmp_path / "singly")
+    assert [p.name for p in (tmp_path / "singly").iterdir() if p.exists()] == ["ours"]
+
     cp(tmp_path / "t", ws.files / "again")
     assert ws.exec("cd again/d; ls -l | cut -d'>' -f2") == ws.exec("cd t/d; ls -l | cut -d'>' -f2")
 
@@ -151,6 +156,7 @@ def test_an_archive_reaches_nothing_beyond_the_destination(forger, tmp_path):
     (private / "key").write_text("secret")
     (out / "door").symlink_to(private)
     (out / "key").symlink_to(private / "key")
+    os.mknod(out / "null", stat.S_IFCHR | 0o600, os.makedev(1, 3))
     before = describe(private)
 
     for members in [
@@ -158,16 +164,17 @@ def test_an_archive_reaches_nothing_beyond_the_destination(forger, tmp_path):
         {str(private / "key"): {"size": 1}},
         {"s": {"type": tarfile.SYMTYPE, "linkname": str(private)}, "s/key": {"size": 1}},
         {"h": {"type": tarfile.LNKTYPE, "linkname": str(private / "key")}},
-        {"door/key": {"size": 1}, "key": {"size": 1}},
+        {"door/key": {"size": 1}, "key": {"size": 1}, "null": {"size": 1}},
         {".": {"type": tarfile.DIRTYPE, "mode": 0o777}},
         {"disk": {"type": tarfile.BLKTYPE, "devmajor": 7}},
         {"suid": {"mode": 0o6755, "uid": 7}, "d": {"type": tarfile.DIRTYPE, "mode": 0o777}},
     ]:
         cp(forger(members), out, check=False)
         assert describe(private) == before, members
-    assert sorted(os.listdir(out)) == sorted(["d", "door", "key", "suid", private.parts[1]])
-    assert (out / "key").read_text() == "x"
-    for path in out, out / "suid", out / "d":
+    assert sorted(os.listdir(out)) == sorted(["d", "door", "key", "null", "suid", private.parts[1]])
+    assert (out / "key").is_symlink() and (out / "null").is_char_device()
+    cp(forger({".": {"type": tarfile.DIRTYPE, "mode": 0o777}}), out / "new")
+    for path in out, out / "new", out / "suid", out / "d":
         assert (stat.S_IMODE(path.stat().st_mode), path.stat().st_uid) == (0o755, 0)
 
 
@@ -175,22 +182,71 @@ def test_a_cut_stream_or_a_signal_replaces_nothing(forger, tmp_path):
     (tmp_path / "file").write_text("whole")
     members = {"first": {"size": 1}, "file": {"size": 100_000}}
     half = "head -c 50000 /workspace/archive.tar"
-    assert "is not whole" in refusal(forger(members, half), tmp_path)
-    assert os.listdir(tmp_path) == ["file"]
+    for script in half, "cat /workspace/archive.tar; exit 1":
+        for destination in tmp_path, tmp_path / "new":
+            assert "is as it was" in refusal(forger(members, script), destination)
+            assert os.listdir(tmp_path) == ["file"]
 
     with subprocess.Popen([SBXCTL, "cp", forger(members, f"{half}; sleep 60"), tmp_path]) as process:
-        wait_for(lambda: list(tmp_path.glob(".sbxctl-*/tree/file")))
+        wait_for(lambda: list(tmp_path.glob(".sbxctl-*/copy/file")))
         process.terminate()
         assert process.wait(10) == -signal.SIGTERM
     assert os.listdir(tmp_path) == ["file"]
     assert (tmp_path / "file").read_text() == "whole"
 
-    assert "has no tar" in refusal(forger({}, "exit 127"), tmp_path)
+    inside = Path(forger({}, "exit 127"))
+    assert "has no tar" in refusal(inside, tmp_path)
+    assert "has no tar" in refusal(tmp_path, inside / "new")
+    assert not (inside / "new").exists()
+
+
+def test_a_full_disk_leaves_the_old_file(ws, tmp_path):
+    ws.exec("mkdir d; head -c 1000000 /dev/zero >d/file")
+    run("mount", "-t", "tmpfs", "-o", "size=256k", "small", tmp_path)
+    try:
+        (tmp_path / "file").write_text("whole")
+        for source in "d/file", "d/.":
+            assert "is as it was" in refusal(f"{ws.files}/{source}", tmp_path)
+            assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"file": "whole"}
+    finally:
+        run("umount", tmp_path)
+
+
+@pytest.mark.parametrize("way", ["in", "out"])
+def test_only_a_files_own_kind_replaces_it(image_ws, tmp_path, way):
+    makers = {
+        "file": lambda path, text: path.write_text(text),
+        "link": lambda path, text: path.symlink_to(text),
+        "dir": lambda path, text: (path.mkdir(), (path / text).touch(), path.chmod(modes[text])),
+    }
+    modes = {"old": 0o700, "new": 0o555}
+    host = tmp_path / "back\\tslash"
+    source, destination = (host, image_ws.files) if way == "in" else (image_ws.files, host)
+    host.mkdir()
+    (destination / "old").mkdir()
+    for theirs, ours in itertools.product(makers, repeat=2):
+        makers[theirs](destination / f"{theirs}-{ours}", "old")
+        makers[ours](source / f"{theirs}-{ours}", "new")
+    before = describe(destination, BUSYBOX)
+
+    assert refusal(f"{source}/.", destination).count("another kind of file") == 6
+    after = describe(destination, BUSYBOX)
+    changed = {name for name in before | after if before.get(name) != after.get(name)}
+    assert changed == {"file-file", "link-link", "dir-dir/new"}
+
+
+def test_modes_going_in_ignore_the_umask(ws, tmp_path):
+    (tmp_path / "dir").mkdir()
+    (tmp_path / "file").touch()
+    run("chmod", "775", "dir", "file", cwd=tmp_path)
+    cp("dir", "file", ws.files, cwd=tmp_path, umask=0o077)
+    assert ws.exec("stat -c %a dir file").split() == ["775", "775"]
 
 
 def test_refusals_name_their_cause_and_run_nothing(ws, tmp_path):
     (tmp_path / "exec").write_text("touch ran\n")
     (tmp_path / "dir").mkdir()
+    os.mkfifo(tmp_path / "pipe")
     (ws.files / "dir").touch()
     for words, cause in [
         (["exec", ws.path], "not among a workspace's files"),
@@ -198,6 +254,8 @@ def test_refusals_name_their_cause_and_run_nothing(ws, tmp_path):
         ([".", ws.mount.path], "not among a workspace's files"),
         ([ws.path, "."], "not among a workspace's files"),
         (["exec", "copy"], "is in a workspace"),
+        (["shared:dir", "pipe"], "not a regular file"),
+        (["exec", "shared:new/"], "no directory"),
         (["exec", "absent:"], 'no workspace "absent"'),
         (["exec", "shared:/etc"], "not beneath /workspace"),
         (["exec", "shared:no/such"], "No such file"),
@@ -210,7 +268,18 @@ def test_refusals_name_their_cause_and_run_nothing(ws, tmp_path):
         assert cause in refusal("-m", ws.mount.path, *words, cwd=tmp_path), words
     assert os.listdir(ws.files) == ["dir"]
     assert "absent" in refusal("absent", "exec", ws.files, cwd=tmp_path)
-    assert sorted(os.listdir(ws.files)) == ["dir", "exec"]
+    (tmp_path / "dir/exec").write_text("second")
+    assert "just been copied" in refusal("exec", "dir/exec", ws.files, cwd=tmp_path)
+    assert ws.exec("ls; cat exec") == "dir\nexec\ntouch ran\n"
+
+
+def test_a_read_only_mount_gives_files_and_a_cure(mount, tmp_path):
+    sbx = mount(image=BUSYBOX)
+    sbx.mkdir().exec("mkdir dir; echo text >file")
+    sbx.remount("ro")
+    files = sbx.workspace("demo").files
+    assert "use cp -r" in refusal(files / "dir", files / "file", tmp_path)
+    assert os.listdir(tmp_path) == ["file"]
 
 
 def test_neither_side_needs_root(mount, scratch):

@@ -109,6 +109,11 @@ static void send_request(struct backend *backend, uint64_t id, const struct requ
         buf_append(out, WIRE_FILLER, sizeof WIRE_FILLER);
 }
 
+static void hurry(struct backend *backend)
+{
+    pump_output(agent_of(backend)->pump);
+}
+
 static size_t backlog(struct backend *backend)
 {
     return pump_backlog(agent_of(backend)->pump);
@@ -127,8 +132,15 @@ static void destroy(struct backend *backend)
 
 struct backend *agent_backend_new(struct stream *stream)
 {
-    static const struct backend_ops ops = {"agent",      CONDUIT_DEPTH, start,
-                                           send_request, backlog,       destroy};
+    static const struct backend_ops ops = {
+        .name = "agent",
+        .conduit_depth = CONDUIT_DEPTH,
+        .start = start,
+        .send = send_request,
+        .hurry = hurry,
+        .backlog = backlog,
+        .destroy = destroy,
+    };
     struct agent_backend *agent = NEW(struct agent_backend);
     agent->backend.ops = &ops;
     agent->reader = (struct pump_reader){on_received, on_ended};

@@ -275,8 +275,14 @@ static void shell_destroy(struct backend *backend)
 
 struct backend *shell_backend_new(struct stream *stream, const char *secret)
 {
-    static const struct backend_ops ops = {"shell",      1, shell_start, shell_send, shell_backlog,
-                                           shell_destroy};
+    static const struct backend_ops ops = {
+        .name = "shell",
+        .conduit_depth = 1,
+        .start = shell_start,
+        .send = shell_send,
+        .backlog = shell_backlog,
+        .destroy = shell_destroy,
+    };
     struct shell *shell = NEW(struct shell);
     shell->backend.ops = &ops;
     shell->stream = stream;
