@@ -6,7 +6,8 @@
 enum {
     CHUNK_SIZE = 256 * 1024,
     BATCH_SIZE = 128 * 1024, /* less is sent only when nothing is under way */
-    BULK_SIZE = 8 * 1024,    /* more than a terminal gives at once */
+    SHARED_DEPTH = 64,
+    BULK_SIZE = 8 * 1024, /* more than a terminal gives at once */
 };
 
 /* Quietly, since a conduit does not outlast the connection that it was made on. */
@@ -15,6 +16,12 @@ static void ask(struct flow *flow, struct request request, reply_fn *done)
     request.handle = flow->handle;
     flow->calls++;
     transport_call_quietly(flow->transport, &request, done, flow);
+}
+
+static unsigned depth_of(const struct flow *flow)
+{
+    unsigned share = SHARED_DEPTH / (flow->peers ? *flow->peers : 1);
+    return MIN(transport_conduit_depth(flow->transport), MAX(share, 1U));
 }
 
 static void note_answer(struct flow *flow, const struct reply *reply)
@@ -30,7 +37,7 @@ static void on_sent(void *context, const struct reply *reply);
 
 static bool is_due(const struct flow *flow, size_t size)
 {
-    return flow->calls < (size >= BATCH_SIZE ? transport_conduit_depth(flow->transport) : 1);
+    return flow->calls < (size >= BATCH_SIZE ? depth_of(flow) : 1);
 }
 
 static void push(struct flow *flow)
@@ -52,6 +59,8 @@ static void on_sent(void *context, const struct reply *reply)
     struct flow *flow = context;
     note_answer(flow, reply);
     push(flow);
+    if (flow->calls == 0)
+        buf_free(&flow->held);
     flow->moved(flow);
 }
 
@@ -96,7 +105,7 @@ static void on_received(void *context, const struct reply *reply)
 /* What is held counts against the depth, so a slow reader holds the writer back. */
 static void pull(struct flow *flow, bool is_awaited)
 {
-    size_t depth = flow->is_bulk ? transport_conduit_depth(flow->transport) : is_awaited;
+    size_t depth = flow->is_bulk ? depth_of(flow) : is_awaited;
     const struct request receive = {.op = OP_RECEIVE, .mode = flow->outlet, .length = CHUNK_SIZE};
     while (flow->calls + howmany(flow->held.size, CHUNK_SIZE) < depth)
         ask(flow, receive, on_received);
@@ -106,6 +115,8 @@ int flow_take(struct flow *flow, size_t size, struct bytes *data)
 {
     bool is_empty = flow->held.size == 0;
     bool is_over = flow->has_ended || flow->error;
+    if (is_empty)
+        buf_free(&flow->held);
     *data = (struct bytes){flow->held.data, MIN(size, flow->held.size)};
     buf_consume(&flow->held, data->size);
     if (!is_over)

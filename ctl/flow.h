@@ -6,11 +6,12 @@
 
 #include "provider/transport/transport.h"
 
-/* Its owner embeds it, fills in the first four members, and frees `held` once `calls` is 0. */
+/* Its owner embeds it, fills in the first five members, and frees `held` once `calls` is 0. */
 struct flow {
     struct transport *transport;
     uint64_t handle;
-    enum outlet outlet; /* if it receives */
+    enum outlet outlet;    /* if it receives */
+    const unsigned *peers; /* how many flows share its allowance of memory; NULL if none */
 
     /* A call has come back, so what was -EAGAIN may now succeed. It may free the flow. */
     void (*moved)(struct flow *flow);
@@ -31,7 +32,7 @@ int flow_send(struct flow *flow, struct bytes data);
 int flow_end(struct flow *flow);
 
 /*
- * Gives up to `size` bytes, which last until the loop's next turn, and none at the end. If there
- * are none yet, it asks for them and returns -EAGAIN.
+ * Gives up to `size` bytes, which last until the flow is next used or moves, and none at the end.
+ * If there are none yet, it asks for them and returns -EAGAIN.
  */
 int flow_take(struct flow *flow, size_t size, struct bytes *data);

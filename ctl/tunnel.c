@@ -1,6 +1,6 @@
-/* Each direction has one chunk on its way at most, and takes the next when that has arrived. */
 #include "ctl/tunnel.h"
 
+#include "ctl/flow.h"
 #include "provider/base/alloc.h"
 #include "provider/base/log.h"
 
@@ -23,7 +23,9 @@ struct tunnel {
     struct workspace *workspace;
     uint64_t handle;
     struct call *dialling;
-    unsigned references; /* the socket's, and one for each call */
+    struct flow up, down;
+    bool is_closed;   /* the socket is */
+    bool awaits_data; /* rather than the socket */
     bool upload_ended, download_ended;
 
     uv_write_t write;
@@ -56,11 +58,13 @@ PRINTF(2, 3) static void complain(struct route *route, const char *format, ...)
     log_line(workspace_name(route->workspace), "%s", why.text);
 }
 
-/* Returns whether the tunnel is still open. */
-static bool unref(struct tunnel *tunnel)
+/* Returns whether the tunnel is still open. It is freed once nothing can come back to it. */
+static bool review(struct tunnel *tunnel)
 {
-    if (--tunnel->references > 0)
+    if (!tunnel->is_closed || tunnel->dialling || tunnel->up.calls > 0 || tunnel->down.calls > 0)
         return tunnel->route != NULL;
+    buf_free(&tunnel->up.held);
+    buf_free(&tunnel->down.held);
     workspace_unref(tunnel->workspace);
     free(tunnel);
     return false;
@@ -68,7 +72,9 @@ static bool unref(struct tunnel *tunnel)
 
 static void on_closed(uv_handle_t *socket)
 {
-    unref(CONTAINER_OF(socket, struct tunnel, socket));
+    struct tunnel *tunnel = CONTAINER_OF(socket, struct tunnel, socket);
+    tunnel->is_closed = true;
+    review(tunnel);
 }
 
 /* Unless both directions have ended it is a reset, so that no cut reply passes for a whole one. */
@@ -79,6 +85,7 @@ static void tunnel_close(struct tunnel *tunnel)
         return;
     DL_DELETE(route->tunnels, tunnel);
     route->count--;
+    tunnel->up.peers = tunnel->down.peers = NULL;
 
     struct transport *transport = transport_of(tunnel);
     if (tunnel->dialling)
@@ -101,23 +108,9 @@ static void close_if_spent(struct tunnel *tunnel)
         tunnel_close(tunnel);
 }
 
-/* Quietly, since a conduit does not outlast the connection that it was made on. */
-static void ask(struct tunnel *tunnel, struct request request, reply_fn *done)
-{
-    request.handle = tunnel->handle;
-    tunnel->references++;
-    transport_call_quietly(transport_of(tunnel), &request, done, tunnel);
-}
-
 /* ---- From the container ---- */
 
-static void on_received(void *context, const struct reply *reply);
-
-static void download(struct tunnel *tunnel)
-{
-    ask(tunnel, (struct request){.op = OP_RECEIVE, .mode = OUTLET_DATA, .length = CHUNK_SIZE},
-        on_received);
-}
+static void download(struct tunnel *tunnel);
 
 static void on_written(uv_write_t *write, int status)
 {
@@ -139,73 +132,73 @@ static void on_shut_down(uv_shutdown_t *shutdown, int status)
         close_if_spent(tunnel);
 }
 
-static void on_received(void *context, const struct reply *reply)
+static void download(struct tunnel *tunnel)
 {
-    struct tunnel *tunnel = context;
-    if (!unref(tunnel))
-        return;
-    int error = reply->error;
-    if (!error && reply->data.size == 0) {
+    struct bytes data;
+    int error = flow_take(&tunnel->down, CHUNK_SIZE, &data);
+    tunnel->awaits_data = error == -EAGAIN;
+    if (!error && data.size == 0) {
         error = uv_shutdown(&tunnel->shutdown, stream_of(tunnel), on_shut_down);
     } else if (!error) {
-        tunnel->unwritten = xmemdup(reply->data.data, reply->data.size);
-        const uv_buf_t chunk = uv_buf_init(tunnel->unwritten, (unsigned)reply->data.size);
+        tunnel->unwritten = xmemdup(data.data, data.size);
+        const uv_buf_t chunk = uv_buf_init(tunnel->unwritten, (unsigned)data.size);
         error = uv_write(&tunnel->write, stream_of(tunnel), &chunk, 1, on_written);
         if (error)
             free(TAKE(tunnel->unwritten));
     }
-    if (error)
+    if (error && !tunnel->awaits_data)
         tunnel_close(tunnel);
+}
+
+static void on_received(struct flow *flow)
+{
+    struct tunnel *tunnel = CONTAINER_OF(flow, struct tunnel, down);
+    if (review(tunnel) && tunnel->awaits_data)
+        download(tunnel);
 }
 
 /* ---- To the container ---- */
 
-static void on_sent(void *context, const struct reply *reply);
-
-/* One buffer serves all, since a call copies its request at once. */
+/* One buffer serves all, since a flow copies what it is given. */
 static void lend_buffer(UNUSED uv_handle_t *socket, UNUSED size_t suggested, uv_buf_t *buffer)
 {
     static char chunk[CHUNK_SIZE];
     *buffer = uv_buf_init(chunk, sizeof chunk);
 }
 
-static void on_end_sent(void *context, UNUSED const struct reply *reply)
-{
-    struct tunnel *tunnel = context;
-    if (!unref(tunnel))
-        return;
-    tunnel->upload_ended = true;
-    close_if_spent(tunnel);
-}
-
 static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer)
 {
     struct tunnel *tunnel = CONTAINER_OF(socket, struct tunnel, socket);
-    if (size == 0)
-        return;
-    uv_read_stop(socket);
     if (size > 0)
-        ask(tunnel, (struct request){.op = OP_SEND, .data = {buffer->base, (size_t)size}}, on_sent);
+        flow_send(&tunnel->up, (struct bytes){buffer->base, (size_t)size});
     else if (size == UV_EOF)
-        ask(tunnel, (struct request){.op = OP_SEND, .flags = SEND_END}, on_end_sent);
-    else
+        flow_end(&tunnel->up);
+    else if (size < 0)
         tunnel_close(tunnel);
+    if (flow_room(&tunnel->up) < 0)
+        uv_read_stop(socket);
 }
 
 static void upload(struct tunnel *tunnel)
 {
-    if (uv_read_start(stream_of(tunnel), lend_buffer, on_read) < 0)
+    int error = uv_read_start(stream_of(tunnel), lend_buffer, on_read);
+    if (error < 0 && error != UV_EALREADY)
         tunnel_close(tunnel);
 }
 
 /* A server that takes no more may still have an answer on its way. */
-static void on_sent(void *context, const struct reply *reply)
+static void on_sent(struct flow *flow)
 {
-    struct tunnel *tunnel = context;
-    if (reply->error)
-        on_end_sent(tunnel, reply);
-    else if (unref(tunnel))
+    struct tunnel *tunnel = CONTAINER_OF(flow, struct tunnel, up);
+    if (!review(tunnel))
+        return;
+    if (flow->error || flow->has_ended) {
+        uv_read_stop(stream_of(tunnel));
+        tunnel->upload_ended = flow->calls == 0;
+        close_if_spent(tunnel);
+    } else if (flow_room(flow) == 0) {
         upload(tunnel);
+    }
 }
 
 /* ---- Opening ---- */
@@ -214,7 +207,7 @@ static void on_dialled(void *context, const struct reply *reply)
 {
     struct tunnel *tunnel = context;
     tunnel->dialling = NULL;
-    if (!unref(tunnel))
+    if (!review(tunnel))
         return;
     struct route *route = tunnel->route;
     if (reply->error == 0) {
@@ -238,7 +231,6 @@ void tunnel_accept(struct route *route, uv_stream_t *listener)
     struct tunnel *tunnel = NEW(struct tunnel);
     tunnel->route = route;
     tunnel->workspace = workspace_ref(route->workspace);
-    tunnel->references = 1;
     DL_APPEND(route->tunnels, tunnel);
     struct transport *transport = transport_of(tunnel);
     transport_hold(transport);
@@ -255,7 +247,14 @@ void tunnel_accept(struct route *route, uv_stream_t *listener)
     }
 
     tunnel->handle = transport_new_handle(transport);
-    tunnel->references++;
+    tunnel->up = tunnel->down = (struct flow){
+        .transport = transport,
+        .handle = tunnel->handle,
+        .outlet = OUTLET_DATA,
+        .peers = &route->count,
+    };
+    tunnel->up.moved = on_sent;
+    tunnel->down.moved = on_received;
     const struct request dial = {.op = OP_DIAL, .handle = tunnel->handle, .mode = route->port};
     tunnel->dialling = transport_call(transport, &dial, on_dialled, tunnel);
 }

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import threading
 import time
 
 from rig import SBXCTL, run
@@ -125,3 +126,21 @@ def port(bench):
             )
             added = None if None in times.values() else max(times["sbxfs"] - times["local"], 0)
             yield Line(f"a forwarded port adds to {title}", {"sbxfs": added}, under=0.001)
+
+
+@row("far-port", "further")
+def far_port(bench):
+    """32 MiB there and back through a forwarded port, with an engine 20 ms away"""
+    data = bench.payload[: 32 << 20]
+
+    def echo():
+        with bench.engine.connect(forwarded) as connection, connection.makefile("rb") as reader:
+            threading.Thread(target=connection.sendall, args=[data], daemon=True).start()
+            seconds, echoed = timed(reader.read, len(data))
+        assert echoed == data
+        return seconds
+
+    with bench.proxy(0.02) as (url, _), bench.sbxfs(url=url) as side:
+        with tcp_server(side.workspace, 3000):
+            forwarded = side.workspace.forward(3000)
+            yield Line("20 ms away: a port echoes 32 MiB", bench.medians([("sbxfs", echo)]))
