@@ -45,28 +45,27 @@ static int side_find_parent(struct side *side, const char *path, struct cause *w
     return side_find(side, dirname(copy), why);
 }
 
-/* As with scp, a colon before any slash follows a workspace's name. The caller frees `*path`. */
-static int path_of(const struct invocation *call, const char *word, char **path, struct cause *why)
+/* As with scp, a colon before any slash follows a workspace's name. NULL on failure. */
+static char *path_of(const struct invocation *call, const char *word, struct cause *why)
 {
     size_t size = strcspn(word, ":/");
-    if (size == 0 || word[size] != ':') {
-        *path = xstrdup(word);
-        return *word ? 0 : fail(why, -EINVAL, "a path is empty");
-    }
+    if (*word && (size == 0 || word[size] != ':'))
+        return xstrdup(word);
 
-    const char *given = word + size + 1;
+    const char *given = *word ? word + size + 1 : "";
     const char *inside = *given == '/' ? path_beneath(given, WORKSPACE_DIR) : given;
-    if (!inside)
-        return fail(why, -EINVAL, "%s is not beneath " WORKSPACE_DIR "; reach it with sbxctl run",
-                    given);
     autofree char *name = xmemdup(word, size);
     autotarget struct target target = {0};
-    int error = target_find(&target, call->mount, name, why);
-    if (error < 0)
-        return fail(why, error, "%s; write a file of the host as ./%s", why->text, word);
-    autofree char *files = target_path(&target, "workspace");
-    *path = xasprintf("%s/%s", files, inside);
-    return 0;
+    if (!*word) {
+        fail(why, -EINVAL, "a path is empty");
+    } else if (!inside) {
+        fail(why, -EINVAL, "%s is not beneath " WORKSPACE_DIR "; reach it with sbxctl run", given);
+    } else if (target_find(&target, call->mount, name, why) < 0) {
+        fail(why, -EINVAL, "%s; write a file of the host as ./%s", why->text, word);
+    } else {
+        return xasprintf("%s/%s/workspace/%s", target.mount, target.name, inside);
+    }
+    return NULL;
 }
 
 /* `path`'s last name, in `dir`. As with cp, "." and ".." stand for `dir`. The caller frees it. */
@@ -95,9 +94,9 @@ static void destination_clear(struct destination *to)
 static int destination_find(struct destination *to, const struct invocation *call,
                             struct cause *why)
 {
-    int error = path_of(call, call->words[call->count - 1], &to->given, why);
-    if (error < 0)
-        return error;
+    to->given = path_of(call, call->words[call->count - 1], why);
+    if (!to->given)
+        return -EINVAL;
     struct stat status;
     to->is_dir = stat(to->given, &status) == 0 && S_ISDIR(status.st_mode);
     if (to->is_dir)
@@ -170,10 +169,8 @@ static int copy_all(const struct invocation *call, struct cause *why)
 
     int code = EXIT_SUCCESS;
     for (int i = 0; i < call->count - 1; i++) {
-        autofree char *source = NULL;
-        int result = path_of(call, call->words[i], &source, why);
-        if (result == 0)
-            result = copy_one(source, &to, why);
+        autofree char *source = path_of(call, call->words[i], why);
+        int result = source ? copy_one(source, &to, why) : -EINVAL;
         if (result < 0)
             complain(why->text);
         if (result != EXIT_SUCCESS)

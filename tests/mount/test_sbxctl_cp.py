@@ -187,7 +187,8 @@ def test_a_cut_stream_or_a_signal_replaces_nothing(forger, tmp_path):
             assert "is as it was" in refusal(forger(members, script), destination)
             assert os.listdir(tmp_path) == ["file"]
 
-    with subprocess.Popen([SBXCTL, "cp", forger(members, f"{half}; sleep 60"), tmp_path]) as process:
+    stalling = forger(members, f"{half}; sleep 60")
+    with subprocess.Popen([SBXCTL, "cp", stalling, tmp_path]) as process:
         wait_for(lambda: list(tmp_path.glob(".sbxctl-*/copy/file")))
         process.terminate()
         assert process.wait(10) == -signal.SIGTERM
