@@ -16,27 +16,6 @@ char *quarantine_open(const char *dir)
     return mkdtemp(fence) ? xasprintf("%s/copy", fence) : NULL;
 }
 
-/* Never into another file system, which might be an sbxfs mount. */
-static int place_directory(FTSENT *entry, const char *place, bool exists)
-{
-    struct stat there;
-    if ((!exists && mkdir(place, S_IRWXU) < 0) || lstat(place, &there) < 0)
-        return -errno;
-    if (there.st_dev != entry->fts_statp->st_dev)
-        return -EXDEV;
-    entry->fts_number = exists ? FATE_MERGED : FATE_MADE;
-    return 0;
-}
-
-static int finish_directory(const FTSENT *entry, const char *place)
-{
-    const struct stat *status = entry->fts_statp;
-    const struct timespec times[] = {status->st_atim, status->st_mtim};
-    bool failed = entry->fts_number == FATE_MADE && (chmod(place, status->st_mode & ALLPERMS) < 0 ||
-                                                     utimensat(AT_FDCWD, place, times, 0) < 0);
-    return failed ? -errno : 0;
-}
-
 static int guard_link(const FTSENT *entry, const char *home)
 {
     autofree char *text = link_text(entry->fts_accpath);
@@ -49,15 +28,46 @@ static int guard_link(const FTSENT *entry, const char *home)
     return failed ? -errno : 0;
 }
 
+/* An entry of a new directory stays in it, and moves with it. */
+static bool moves_itself(const FTSENT *entry)
+{
+    return entry->fts_level == FTS_ROOTLEVEL || entry->fts_parent->fts_number == FATE_MERGED;
+}
+
+/* Never into another file system, which might be an sbxfs mount. */
+static int enter_directory(FTSENT *entry, const char *place, bool exists)
+{
+    struct stat there;
+    if (exists && (lstat(place, &there) < 0 || there.st_dev != entry->fts_statp->st_dev))
+        return -EXDEV;
+    entry->fts_number = exists ? FATE_MERGED : FATE_MADE;
+    return 0;
+}
+
+/* It was opened up for the walk, and has to be writable to move. */
+static int leave_directory(const FTSENT *entry, const char *place)
+{
+    if (entry->fts_number != FATE_MADE)
+        return 0;
+    if (moves_itself(entry) && rename(entry->fts_accpath, place) < 0)
+        return -errno;
+    const char *path = moves_itself(entry) ? place : entry->fts_accpath;
+    const struct stat *status = entry->fts_statp;
+    const struct timespec times[] = {status->st_atim, status->st_mtim};
+    bool failed =
+        chmod(path, status->st_mode & ALLPERMS) < 0 || utimensat(AT_FDCWD, path, times, 0) < 0;
+    return failed ? -errno : 0;
+}
+
 static int place_file(const FTSENT *entry, const char *place, const char *home)
 {
     mode_t mode = entry->fts_statp->st_mode;
     if (S_ISCHR(mode) || S_ISBLK(mode))
         return -EPERM;
     int error = S_ISLNK(mode) && home ? guard_link(entry, home) : 0;
-    if (error < 0)
-        return error;
-    return rename(entry->fts_accpath, place) < 0 ? -errno : 0;
+    if (error == 0 && moves_itself(entry) && rename(entry->fts_accpath, place) < 0)
+        error = -errno;
+    return error;
 }
 
 static int let_out(FTSENT *entry, const char *place, const char *home)
@@ -65,45 +75,68 @@ static int let_out(FTSENT *entry, const char *place, const char *home)
     if (walk_error(entry) < 0)
         return walk_error(entry);
     if (entry->fts_info == FTS_DP)
-        return finish_directory(entry, place);
-    int found = find_alike(place, entry->fts_statp->st_mode);
+        return leave_directory(entry, place);
+    int found = moves_itself(entry) ? find_alike(place, entry->fts_statp->st_mode) : 0;
     if (found < 0)
         return found;
-    return entry->fts_info == FTS_D ? place_directory(entry, place, found)
+    return entry->fts_info == FTS_D ? enter_directory(entry, place, found)
                                     : place_file(entry, place, home);
 }
 
-static bool empty_out(const char *pen, const char *top, const char *home)
+/* What could not be looked at has not been guarded, so nothing around it may move. */
+static void drop_new_ancestors(FTSENT *entry)
+{
+    while ((entry = entry->fts_parent)->fts_number == FATE_MADE)
+        entry->fts_number = FATE_DROPPED;
+}
+
+static void open_up(const FTSENT *entry)
+{
+    if (entry->fts_info == FTS_D && (~entry->fts_statp->st_mode & S_IRWXU))
+        chmod(entry->fts_accpath, S_IRWXU);
+}
+
+static bool let_all_out(const char *pen, const char *top, const char *home)
 {
     autowalk FTS *walk = walk_open(pen, 0);
-    bool is_whole = walk != NULL;
+    bool is_whole = true;
     for (FTSENT *entry; walk && (entry = fts_read(walk));) {
-        if (entry->fts_info == FTS_D && (~entry->fts_statp->st_mode & S_IRWXU))
-            chmod(entry->fts_accpath, S_IRWXU);
-
-        bool is_wanted = top && (entry->fts_level == FTS_ROOTLEVEL ||
-                                 entry->fts_parent->fts_number != FATE_DROPPED);
-        autofree char *place = is_wanted ? walk_twin(entry, pen, top) : NULL;
-        int error = place ? let_out(entry, place, home) : 0;
-        if (error < 0)
-            complain_of(error == -EEXIST ? "replace" : "make", place, error);
-        is_whole &= error == 0;
-
-        if (entry->fts_info == FTS_DP)
-            rmdir(entry->fts_accpath);
-        else if (error < 0 || !is_wanted)
-            unlink(entry->fts_accpath);
+        if (entry->fts_level != FTS_ROOTLEVEL && entry->fts_parent->fts_number == FATE_DROPPED)
+            continue;
+        open_up(entry);
+        autofree char *place = walk_twin(entry, pen, top);
+        int error = let_out(entry, place, home);
+        if (error == 0)
+            continue;
+        complain_of(error == -EEXIST ? "replace" : "make", place, error);
+        is_whole = false;
+        if (!moves_itself(entry) && unlink(entry->fts_accpath) < 0)
+            drop_new_ancestors(entry);
     }
-    return is_whole;
+    int error = -errno;
+    if (error < 0)
+        complain_of("read", pen, error);
+    return is_whole && error == 0;
+}
+
+static int remove_all(const char *path)
+{
+    autowalk FTS *walk = walk_open(path, 0);
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+        open_up(entry);
+        if (entry->fts_info != FTS_D && remove(entry->fts_accpath) < 0)
+            return -errno;
+    }
+    return -errno;
 }
 
 bool quarantine_close(const char *pen, const char *place, const char *home)
 {
-    bool is_whole = empty_out(pen, place, home);
+    bool is_whole = !place || let_all_out(pen, place, home);
     autofree char *path = xstrdup(pen);
     const char *fence = dirname(path);
-    if (rmdir(fence) == 0)
-        return is_whole;
-    complain_of("remove", fence, -errno);
-    return false;
+    int error = remove_all(fence);
+    if (error < 0)
+        complain_of("remove", fence, error);
+    return is_whole && error == 0;
 }

@@ -59,7 +59,7 @@ def pipe(bench):
 
 def compare_copies(bench, side, tree, ours, theirs):
     """Yields each direction and its figures. The command `theirs` takes what docker cp does."""
-    outside = bench.scratch / "copy"
+    outside = bench.scratch / "copied-tree"
 
     def copy_in(program, inside):
         side.reset()

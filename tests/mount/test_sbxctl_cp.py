@@ -174,6 +174,10 @@ def test_an_archive_reaches_nothing_beyond_the_destination(forger, tmp_path):
     assert sorted(os.listdir(out)) == sorted(["d", "door", "key", "null", "suid", private.parts[1]])
     assert (out / "key").is_symlink() and (out / "null").is_char_device()
     cp(forger({".": {"type": tarfile.DIRTYPE, "mode": 0o777}}), out / "new")
+    nested = {"d/disk": {"type": tarfile.BLKTYPE}, "d/file": {"size": 1}}
+    nested["d/up"] = {"type": tarfile.SYMTYPE, "linkname": "../../../private"}
+    assert "d/disk" in refusal(forger(nested), out / "nested")
+    assert [path.name for path in (out / "nested/d").iterdir() if path.exists()] == ["file"]
     for path in out, out / "new", out / "suid", out / "d":
         assert (stat.S_IMODE(path.stat().st_mode), path.stat().st_uid) == (0o755, 0)
 
