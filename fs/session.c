@@ -97,6 +97,9 @@ static void on_signal(uv_signal_t *signal, UNUSED int number)
 
 int session_open(const struct settings *settings, struct session **session, struct cause *why)
 {
+    /* Workers mostly wait, and an arena for each would keep memory that no trim gives back. */
+    mallopt(M_ARENA_MAX, 1);
+
     CLEANUP(session_freep) struct session *opened = NEW(struct session);
     if (uv_loop_init(&opened->loop) < 0)
         abort();
