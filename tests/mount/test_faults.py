@@ -356,8 +356,9 @@ def test_reads_go_on_and_nothing_leaks_as_agents_die(mount, stack):
 # ---- Things that freeze ----
 
 
-def interrupt(process):
-    wait_blocked(process)
+def interrupt(sbx, process):
+    """A request is stuck, and not just slow, if a later one is answered first."""
+    wait_blocked(process, lambda: (time.sleep(0.05), sbx.log()))
     process.send_signal(signal.SIGINT)
     process.wait(AT_ONCE)
 
@@ -403,10 +404,10 @@ def test_a_container_an_agent_and_the_engine_freeze(small_engine, mount, stack):
         stale, rename = stale(), rename()
         wait_blocked(stale)
         wait_blocked(rename)
-        interrupt(attempt(stack, asleep, "os.listdir('workspace')"))
+        interrupt(sbx, attempt(stack, asleep, "os.listdir('workspace')"))
         mkdir = attempt(stack, sbx, "os.mkdir('new')")
         for call in calls:
-            interrupt(call())
+            interrupt(sbx, call())
 
         began = time.monotonic()
         (bystander.files / "note").write_text("unhindered")

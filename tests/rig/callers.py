@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from .process import run, wait_for
 
@@ -56,11 +58,18 @@ def wait_dead(workspace, pid):
     wait_for(lambda: not is_alive(workspace, pid), f"process {pid} to end")
 
 
-def wait_blocked(process):
-    """Waits until the process sleeps in a request to the mount."""
+def wait_blocked(process, meanwhile=lambda: time.sleep(0.05)):
+    """Waits until the process sleeps in one request to the mount throughout `meanwhile()`."""
 
     def blocked():
-        with open(f"/proc/{process.pid}/wchan") as wchan:
-            return "request_wait_answer" in wchan.read()
+        """How often it has run, if it is."""
+        files = Path(f"/proc/{process.pid}")
+        runs = re.findall(r"ctxt_switches:\s*(\d+)", (files / "status").read_text())
+        return "request_wait_answer" in (files / "wchan").read_text() and runs
 
-    wait_for(lambda: blocked() and not time.sleep(0.05) and blocked(), "a request to block")
+    def stays_blocked():
+        if before := blocked():
+            meanwhile()
+        return before and blocked() == before
+
+    wait_for(stays_blocked, "a request to block")
