@@ -100,6 +100,7 @@ static int explain(const struct shell *shell, int error, struct cause *why)
                     shell->place.job ? "it was removed, or " : "", settings->shell);
     case -EAGAIN:
         return fail(why, error, "no process can be started; end some, or raise pids=");
+    case -EINTR: /* which a writer would repeat for ever */
     case -EBADF:
     case -EIO:
         return fail(why, -EIO,

@@ -396,6 +396,17 @@ static bool keeps_up(const struct transport *transport)
            backend->ops->backlog(backend) <= transport->sent_size + BACKLOG_SLACK;
 }
 
+/*
+ * The kernel takes ENOSYS to mean that the whole mount lacks the operation. Programs take EINTR for
+ * no failure at all, and only a wait can be interrupted.
+ */
+static int error_for_callers(const struct call *call, int error)
+{
+    if (error == -EINTR && !call->waits)
+        return -EIO;
+    return error == -ENOSYS ? -EOPNOTSUPP : error;
+}
+
 void transport_deliver(struct transport *transport, uint64_t id, const struct reply *reply)
 {
     struct call *call = find_sent(transport, id);
@@ -413,9 +424,8 @@ void transport_deliver(struct transport *transport, uint64_t id, const struct re
     transport->prompt_calls -= call->prompt;
     transport->sent_size -= call->size;
 
-    /* The kernel takes ENOSYS to mean that the whole mount lacks the operation. */
-    const struct reply unsupported = {.error = -EOPNOTSUPP};
-    complete(transport, call, reply->error == -ENOSYS ? &unsupported : reply);
+    const struct reply failure = {.error = error_for_callers(call, reply->error)};
+    complete(transport, call, failure.error < 0 ? &failure : reply);
 }
 
 void transport_notify(struct transport *transport, uint64_t id, const struct change *change)

@@ -193,6 +193,13 @@ def test_a_flood_of_changes_to_a_file_with_countless_names(liar):
     assert peak_memory(liar) < 300 * MIB
 
 
+def test_it_cannot_have_a_caller_try_again_for_ever(liar):
+    with raises_errno(errno.EIO):
+        liar.write("exec", "interrupted")
+    with raises_errno(errno.EIO):
+        os.stat(liar.files / "interrupted")
+
+
 def test_a_flood_of_changes_at_the_bottom_of_a_bottomless_tree(liar):
     directory = os.open(liar.files, os.O_RDONLY)
     name = "d" * 7

@@ -6,6 +6,7 @@
  *   rewatched/   lists the same names for ever, each time as other files; UNWATCH is ignored
  *   aliased/     lists ALIASES names of one file
  *   flood        It does not exist. Making it starts an endless flood of changes beside it.
+ *   interrupted  Looking it up, or running it, is answered with EINTR.
  *   mute         Looking it up is never answered, nor is any wait for a lock.
  *   a write      is the last request that is read. Those that may follow are acknowledged.
  *   a rename     comes with the news that someone else moved the source, to "elsewhere".
@@ -113,6 +114,13 @@ void tales_answer(uint64_t id, const struct request *request)
     case OP_STAT:
         reply.attr.ino = strcmp(at->name, ".") == 0 ? at->dir_ino : reply.attr.ino;
         reply.error = strcmp(at->name, "flood") == 0 ? -ENOENT : 0;
+        reply.error = strcmp(at->name, "interrupted") == 0 ? -EINTR : reply.error;
+        break;
+    case OP_FEED:
+        reply.error =
+            memmem(request->data.data, request->data.size, "interrupted", strlen("interrupted"))
+                ? -EINTR
+                : 0;
         break;
     case OP_MAKE:
         flooded = dir.watch;
