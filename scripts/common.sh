@@ -14,7 +14,7 @@ PATH=$PATH:/usr/sbin:/sbin
     test_packages=(libcmocka-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
         apache2-utils catatonit containernetworking-plugins docker-registry
         inotify-tools libinotifytools0-dev node:nodejs openssh-server openssl podman rsync
-        nftables sqlite3 tmux vim)
+        chattr:e2fsprogs nftables sqlite3 tmux vim)
     packaging_packages=(bash-completion build-essential debhelper fish lintian man-db
         systemd-analyze:systemd tcc zsh)
     cluster_packages=(containernetworking-plugins ctr:containerd openssl)

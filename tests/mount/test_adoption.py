@@ -6,10 +6,11 @@ import os
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from rig import BUSYBOX, raises_errno, wait_for
+from rig import BUSYBOX, raises_errno, run, wait_for
 
 
 @pytest.fixture
@@ -75,6 +76,20 @@ def test_races_for_a_name_have_one_winner(sbx, other):
     assert race("create two") == [0] + [errno.EEXIST] * 7
     assert len(sbx.containers()) == 2 and "one:" not in sbx.log() + other.log()
     assert sbx.names() == other.names() == ["one", "two"]
+
+
+def test_a_container_whose_removal_failed_is_replaced(sbx, engine):
+    demo = sbx.mkdir()
+    demo.exec("echo kept >file")
+    demo.write("status", "stop")
+    container = demo.container
+    obstacle = Path(engine.inspect(container)["HostnamePath"])
+    run("chattr", "+i", obstacle)
+    try:
+        assert engine.docker("rm", container, check=False).returncode != 0
+    finally:
+        run("chattr", "-i", obstacle)
+    assert demo.exec("cat file") == "kept\n"
 
 
 def test_crossing_actions_leave_both_mounts_right(sbx, other):

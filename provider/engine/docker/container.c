@@ -67,20 +67,20 @@ bool state_behind(const struct docker *docker, const char *container, int error,
     return http_was_refused(error) && container_look(docker, container, state, &ignored) == 0;
 }
 
-/* If `error` says that someone is removing it, waits for that and returns -ENOENT. */
-static int await_removal(const struct docker *docker, const char *container, int error,
-                         struct cause *why)
+static bool is_being_removed(int error, const struct cause *why)
 {
-    if (error != -EBUSY || !strstr(why->text, "removal"))
-        return error;
-    error = act(docker, container, "wait?condition=removed", why);
-    return error < 0 ? error : -ENOENT;
+    return error == -EBUSY && strstr(why->text, "removal");
 }
 
 int container_start(const struct docker *docker, const char *container, struct cause *why)
 {
     int error = act(docker, container, "start", why);
-    error = await_removal(docker, container, error, why);
+
+    /* A removal that failed leaves it so for good, and waiting would not end. */
+    if (is_being_removed(error, why)) {
+        error = container_remove(docker, container, why);
+        return error < 0 ? error : fail(why, -ESRCH, "the container has been removed");
+    }
 
     enum container_state state;
     if (state_behind(docker, container, error, &state)) {
@@ -112,16 +112,25 @@ int container_stop(const struct docker *docker, const char *container, struct ca
     return error < 0 ? fail(why, error, "cannot stop the container: %s", why->text) : 0;
 }
 
-int container_remove(const struct docker *docker, const char *container, struct cause *why)
+static int try_remove(const struct docker *docker, const char *container, struct cause *why)
 {
     autofree char *path = xasprintf("/containers/%s?force=1&v=1", container);
     const struct http_request request = {"DELETE", path, .time_limit = REMOVE_TIME_LIMIT};
     int error = http_send(docker->http, &request, NULL, why);
-    error = await_removal(docker, container, error, why);
+    if (is_being_removed(error, why))
+        error = act(docker, container, "wait?condition=removed", why);
 
     enum container_state state;
-    if (error == 0 || error == -ENOENT ||
-        (state_behind(docker, container, error, &state) && state == CONTAINER_ABSENT))
-        return 0;
-    return fail(why, error, "cannot remove the container: %s", why->text);
+    bool is_gone = error == -ENOENT ||
+                   (state_behind(docker, container, error, &state) && state == CONTAINER_ABSENT);
+    return is_gone ? 0 : error;
+}
+
+int container_remove(const struct docker *docker, const char *container, struct cause *why)
+{
+    /* Docker fails if a rename writes to the container's directory while it is being emptied. */
+    int error = try_remove(docker, container, why);
+    if (http_was_refused(error))
+        error = try_remove(docker, container, why);
+    return error < 0 ? fail(why, error, "cannot remove the container: %s", why->text) : 0;
 }
