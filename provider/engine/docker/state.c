@@ -237,5 +237,7 @@ int docker_remove(struct engine *engine, const struct record *record, struct cau
     int error = -EBUSY;
     for (int attempt = 0; attempt < RACE_ATTEMPTS && error == -EBUSY; attempt++)
         error = try_remove(docker_of(engine), record->blueprint.id, why);
-    return error;
+
+    /* A rename on another mount may have claimed a name since the survey. */
+    return error < 0 ? error : try_remove(docker_of(engine), record->blueprint.id, why);
 }
