@@ -7,6 +7,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from .engine import DEBIAN
@@ -194,7 +195,12 @@ class Mount:
         return self.engine.containers(self.deployment)
 
     def volumes(self):
-        return self.engine.volumes(self.deployment)
+        """A lock is among them only if it stays: a mount takes one to tidy up, unasked."""
+        give_up = time.monotonic() + 5
+        while True:
+            names = self.engine.volumes(self.deployment)
+            if not any(name.endswith(".lock") for name in names) or time.monotonic() > give_up:
+                return names
 
 
 class Workspace:

@@ -233,7 +233,7 @@ int docker_create(struct engine *engine, struct record *record, const char *cons
 {
     const struct docker *docker = docker_of(engine);
     autounlock struct lock lock = {0};
-    int error = lock_take(docker, record, &lock, why);
+    int error = lock_take(docker, record->blueprint.id, &lock, why);
     if (error < 0)
         return error;
 

@@ -74,8 +74,9 @@ static int check_fence_exists(const struct docker *docker, const struct record *
 int fence_start(const struct docker *docker, const struct record *record, struct cause *why)
 {
     /* Another mount must not take the fence down between its start and the container's. */
+    const char *id = record->blueprint.id;
     autounlock struct lock lock = {0};
-    int error = lock_take(docker, record, &lock, why);
+    int error = lock_take(docker, id, &lock, why);
     if (error < 0)
         return error;
     enum container_state state;
@@ -85,7 +86,6 @@ int fence_start(const struct docker *docker, const struct record *record, struct
     if (state != CONTAINER_STOPPED)
         return container_start(docker, record->container, why);
 
-    const char *id = record->blueprint.id;
     struct name fence = helper_name(&docker->realm, id, HELPER_FENCE);
     error = check_fence_exists(docker, record, fence.text, why);
     if (error == 0)
@@ -112,7 +112,7 @@ int fence_stop(const struct docker *docker, const struct record *record, struct 
     autounlock struct lock lock = {0};
     enum container_state state;
     struct cause ignored;
-    if (lock_take(docker, record, &lock, &ignored) == 0 &&
+    if (lock_take(docker, record->blueprint.id, &lock, &ignored) == 0 &&
         container_look(docker, record->container, &state, &ignored) == 0 &&
         state == CONTAINER_STOPPED)
         container_stop(docker, fence.text, &ignored);

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-/* A turn takes milliseconds. Whoever holds the lock for this long is taken to have crashed. */
+/* Most turns take milliseconds. Whoever holds the lock for this long is taken to have crashed. */
 #define TURN_LIMIT (5 * SECOND)
 
 enum {
@@ -43,16 +43,13 @@ static int try_lock(const struct docker *docker, const struct lock *lock, struct
     return error < 0 ? error : -EAGAIN;
 }
 
-int lock_take(const struct docker *docker, const struct record *record, struct lock *lock,
-              struct cause *why)
+int lock_take(const struct docker *docker, const char *id, struct lock *lock, struct cause *why)
 {
-    if (!record->standing.ready)
-        return 0;
     uint64_t number;
     if (getrandom(&number, sizeof number, 0) < 0)
         return fail(why, -errno, "cannot get random bytes: %m");
     snprintf(lock->holder, sizeof lock->holder, "%016" PRIx64, number);
-    lock->name = volume_name(&docker->realm, record->blueprint.id, VOLUME_LOCK);
+    lock->name = volume_name(&docker->realm, id, VOLUME_LOCK);
 
     struct rival rival = {"", clock_steady()};
     msec_t deadline = clock_steady() + HTTP_TIME_LIMIT;
@@ -66,6 +63,16 @@ int lock_take(const struct docker *docker, const struct record *record, struct l
             return error;
     }
     return fail(why, -EBUSY, "other mounts keep changing the workspace; try again");
+}
+
+bool lock_is_broken(const struct lock *lock)
+{
+    autojson cJSON *labels = NULL;
+    struct cause ignored;
+    if (!lock->docker)
+        return false;
+    int error = volume_read(lock->docker, lock->name.text, &labels, &ignored);
+    return error == -ENOENT || (error == 0 && !json_is(labels, LABEL_HOLDER, lock->holder));
 }
 
 void lock_release(struct lock *lock)

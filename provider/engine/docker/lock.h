@@ -1,6 +1,8 @@
 /*
- * Makes mounts take turns at changing one workspace: the engine has no compare-and-swap for a
- * container's name, and no way to keep a workspace to one container.
+ * Makes mounts take turns at changing one workspace. The engine has no compare-and-swap for a
+ * container's name, no way to keep a workspace to one container, and nothing to stop a volume being
+ * made for one that is gone. And a rename that crosses a removal can make Docker fail the removal,
+ * or list the container until it restarts.
  */
 #pragma once
 
@@ -13,9 +15,11 @@ struct lock {
     char holder[17];
 };
 
-/* Waits its turn. Takes nothing for a workspace that is not ready, which only its maker changes. */
-int lock_take(const struct docker *docker, const struct record *record, struct lock *lock,
-              struct cause *why);
+/* Waits its turn. Workspace `id` may be gone by then, so look at it afterwards. */
+int lock_take(const struct docker *docker, const char *id, struct lock *lock, struct cause *why);
+
+/* Whether the turn has taken so long that another mount has ended it. */
+bool lock_is_broken(const struct lock *lock);
 
 void lock_release(struct lock *lock);
 #define autounlock CLEANUP(lock_release)

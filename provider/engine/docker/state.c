@@ -32,17 +32,35 @@ static int rename_container(const struct docker *docker, const struct holding *h
     return 0;
 }
 
+static bool needs_mending(const struct holding *holding)
+{
+    const struct record *record = &holding->record;
+    bool marked = holding_has(holding, VOLUME_READY) && holding->carrier_ready;
+    return record->state != CONTAINER_ABSENT &&
+           (holding->generation < 0 || (record->standing.ready && !marked));
+}
+
 /*
  * Puts back what `docker volume prune` took, while the container still knows it, and has the
  * container know that it is ready. The record is right without that, and the next look tries again,
  * so a failure is not worth reporting.
  */
-static void mend(const struct docker *docker, const struct holding *holding)
+static void mend(const struct docker *docker, const struct holding *seen)
 {
-    const struct record *record = &holding->record;
+    autounlock struct lock lock = {0};
+    autosurvey struct survey survey = {0};
     struct cause ignored;
-    if (record->state == CONTAINER_ABSENT)
+    if (needs_mending(seen) && lock_take(docker, seen->id, &lock, &ignored) == 0)
+        survey_take(docker, seen->id, &survey, &ignored);
+    struct holding *holding = survey.holdings;
+    if (!holding || !needs_mending(holding))
         return;
+
+    /* Without a claim, its name depends on those of the others, which this survey has not seen. */
+    struct record *record = &holding->record;
+    if (holding->generation < 0)
+        memcpy(record->standing.name, seen->record.standing.name, sizeof record->standing.name);
+
     if (record->standing.ready && !holding_has(holding, VOLUME_READY) &&
         volume_create(docker, record, VOLUME_READY, &ignored) < 0)
         return;
@@ -52,15 +70,17 @@ static void mend(const struct docker *docker, const struct holding *holding)
         rename_container(docker, holding, &ignored);
 }
 
-/* Helpers outlast a workspace that was removed by hand, or while one was still being made. */
+/* Helpers outlast a workspace that was removed by hand, and a lock one whose mount crashed. */
 static void remove_strays(const struct docker *docker, const struct survey *survey)
 {
     for (const char *id = NULL; (id = words_next(buf_bytes(&survey->strays), id));) {
         /* The workspace may merely be newer than the list of volumes. */
         autosurvey struct survey again = {0};
         struct cause ignored;
-        if (survey_take(docker, id, &again, &ignored) == 0 && !again.holdings)
-            fence_remove(docker, id, &ignored);
+        if (survey_take(docker, id, &again, &ignored) < 0 || again.holdings)
+            continue;
+        fence_remove(docker, id, &ignored);
+        volume_remove(docker, volume_name(&docker->realm, id, VOLUME_LOCK).text, &ignored);
     }
 }
 
@@ -194,7 +214,7 @@ int docker_update(struct engine *engine, struct record *record, const struct sta
     autounlock struct lock lock = {0};
     int error = check_standing(standing, why);
     if (error == 0)
-        error = lock_take(docker, record, &lock, why);
+        error = lock_take(docker, record->blueprint.id, &lock, why);
     if (error < 0)
         return error;
     for (int attempt = 0; attempt < RACE_ATTEMPTS; attempt++) {
@@ -207,7 +227,7 @@ int docker_update(struct engine *engine, struct record *record, const struct sta
 
 /* ---- Removing ---- */
 
-static int try_remove(const struct docker *docker, const char *id, struct cause *why)
+static int remove_parts(const struct docker *docker, const char *id, struct cause *why)
 {
     autosurvey struct survey survey = {0};
     int error = survey_take(docker, id, &survey, why);
@@ -224,20 +244,30 @@ static int try_remove(const struct docker *docker, const char *id, struct cause 
         error = fence_remove(docker, id, why);
 
     /* Without its mark, what a crash leaves is half-made, and the collector finishes the job. */
-    const enum volume order[] = {VOLUME_READY, VOLUME_LOCK, VOLUME_CACHE, VOLUME_HOME,
-                                 VOLUME_WORKSPACE};
+    const enum volume order[] = {VOLUME_READY, VOLUME_CACHE, VOLUME_HOME, VOLUME_WORKSPACE};
     for (size_t i = 0; i < COUNT_OF(order) && error == 0; i++)
         error = volume_remove(docker, volume_name(&docker->realm, id, order[i]).text, why);
     return error < 0 ? error : release_claims(docker, holding, NULL, why);
 }
 
+/* -EBUSY if it took so long that another mount had a turn, and may have made a new container. */
+static int try_remove(const struct docker *docker, const char *id, struct cause *why)
+{
+    autounlock struct lock lock = {0};
+    int error = lock_take(docker, id, &lock, why);
+
+    /* A full disk has no room for a lock, and this is its cure. */
+    if (error == 0 || http_was_refused(error))
+        error = remove_parts(docker, id, why);
+    if (error == 0 && lock_is_broken(&lock))
+        return fail(why, -EBUSY, "other mounts keep changing the workspace; try again");
+    return error;
+}
+
 int docker_remove(struct engine *engine, const struct record *record, struct cause *why)
 {
-    /* A volume is busy if another mount has just given the workspace a new container. */
     int error = -EBUSY;
     for (int attempt = 0; attempt < RACE_ATTEMPTS && error == -EBUSY; attempt++)
         error = try_remove(docker_of(engine), record->blueprint.id, why);
-
-    /* A rename on another mount may have claimed a name since the survey. */
-    return error < 0 ? error : try_remove(docker_of(engine), record->blueprint.id, why);
+    return error;
 }

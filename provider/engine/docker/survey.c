@@ -227,12 +227,26 @@ static void make_name_unique(const struct survey *survey, struct holding *holdin
     }
 }
 
-static void note_stray(const struct realm *realm, const cJSON *container, struct survey *survey)
+static void note_if_stray(const char *id, const cJSON *item, struct survey *survey)
+{
+    if (!holding_find(survey, id) && json_is(json_get(item, "Labels"), LABEL_FORMAT, FORMAT))
+        words_add(&survey->strays, id);
+}
+
+static void find_strays(const struct realm *realm, const cJSON *volumes, const cJSON *containers,
+                        struct survey *survey)
 {
     char id[WORKSPACE_ID_SIZE + 1];
-    if (helper_name_parse(realm, listed_name(container), id) && !holding_find(survey, id) &&
-        json_is(json_get(container, "Labels"), LABEL_FORMAT, FORMAT))
-        words_add(&survey->strays, id);
+    enum volume kind;
+    const cJSON *item;
+    cJSON_ArrayForEach(item, containers) {
+        if (helper_name_parse(realm, listed_name(item), id))
+            note_if_stray(id, item, survey);
+    }
+    cJSON_ArrayForEach(item, volumes) {
+        if (volume_name_parse(realm, json_text(item, "Name"), id, &kind) && kind == VOLUME_LOCK)
+            note_if_stray(id, item, survey);
+    }
 }
 
 void survey_read(const struct realm *realm, const cJSON *volumes, const cJSON *containers,
@@ -243,8 +257,7 @@ void survey_read(const struct realm *realm, const cJSON *volumes, const cJSON *c
         read_container(realm, item, survey);
     cJSON_ArrayForEach(item, volumes)
         read_volume(realm, item, survey);
-    cJSON_ArrayForEach(item, containers)
-        note_stray(realm, item, survey);
+    find_strays(realm, volumes, containers, survey);
 
     struct holding *holding, *next;
     HASH_ITER(hh, survey->holdings, holding, next) {

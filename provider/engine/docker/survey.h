@@ -31,7 +31,7 @@ static inline bool holding_has(const struct holding *holding, enum volume volume
 /* Zero is an empty survey. */
 struct survey {
     struct holding *holdings; /* by id; `hh.next` goes through them */
-    struct buf strays;        /* as words, the ids that helpers have and no holding does */
+    struct buf strays;        /* as words, the ids that helpers or locks have and no holding does */
 };
 
 void survey_clear(struct survey *survey);
