@@ -2,6 +2,7 @@
 
 #include "fs/files/coherence.h"
 #include "fs/files/handle.h"
+#include "fs/files/listing.h"
 #include "fs/files/lock.h"
 #include "fs/files/replay/replay.h"
 #include "fs/files/task.h"
@@ -112,6 +113,8 @@ static void apply(struct node *watched, const struct change *change, struct task
                         is_at(&task->at, watched, change->name));
     if (change->mask & IN_IGNORED) {
         watched->attr_told &= !own;
+        if (!own && watched->fresh && !node_is_dir(watched) && watched->names)
+            listing_note_lapse(watched->names->dir);
         node_lose_watch(watched);
     } else if (!own || !(change->mask & raised_by(&task->request))) {
         if (node)

@@ -11,9 +11,8 @@ enum {
 
 bool node_is_covered(const struct node *node)
 {
-    /* A directory's watch hears nothing of a write by way of another directory. */
-    return node->watch != 0 ||
-           (!node_is_dir(node) && node->attr.nlink == 1 && node->names && node->names->fresh);
+    /* Its directory's watch hears nothing of a link made elsewhere, or of a write through that. */
+    return node->watch != 0;
 }
 
 bool node_is_current(const struct node *node)
@@ -54,10 +53,8 @@ void node_doubt(struct node *node, enum extent extent)
 }
 
 /* Its pages stay for those who have it open: with no attributes cached, each read checks them. */
-void node_check_cover(struct node *node)
+static void doubt_uncovered(struct node *node)
 {
-    if (node_is_covered(node))
-        return;
     node_doubt(node, node_is_dir(node) ? CONTENT : ATTRIBUTES);
     node->file.pages_trusted = false;
 }
@@ -68,7 +65,6 @@ void link_doubt(struct link *link)
         notifier_expire_entry(link->dir->tree->notifier, node_id(link->dir), link->name);
     link->fresh = link->told = false;
     free(TAKE(link->node->target));
-    node_check_cover(link->node);
 }
 
 static void entries_doubt(struct node *dir)
@@ -93,7 +89,7 @@ void node_lose_watch(struct node *node)
         HASH_DELETE(by_watch, node->tree->by_watch, node);
     node->watch = 0;
     node->dir.probed = false;
-    node_check_cover(node);
+    doubt_uncovered(node);
     entries_doubt(node);
 }
 
@@ -127,24 +123,18 @@ static void take_attr(struct node *node, const struct attr *attr)
         entries_doubt(node);
     node->fresh = node_is_covered(node);
     if (!node->fresh && node->attr_told)
-        node_check_cover(node);
-}
-
-/* `was_covered` tells whether a change to the content would have been reported. */
-static void learn(struct node *node, const struct attr *attr, bool was_covered)
-{
-    bool differs = !is_same_time(attr->ctime, node->attr.ctime) || attr->size != node->attr.size;
-    if (!was_covered && !node_is_dir(node) &&
-        (differs || attr->watch != 0 || node_is_covered(node)))
-        node_doubt(node, CONTENT);
-    else if (differs && node->fresh)
-        node_doubt(node, ATTRIBUTES);
-    take_attr(node, attr);
+        doubt_uncovered(node);
 }
 
 void node_learn(struct node *node, const struct attr *attr)
 {
-    learn(node, attr, node_is_covered(node));
+    bool was_covered = node_is_covered(node) && (attr->watch == 0 || attr->watch == node->watch);
+    bool differs = !is_same_time(attr->ctime, node->attr.ctime) || attr->size != node->attr.size;
+    if (!was_covered && !node_is_dir(node) && (differs || attr->watch != 0))
+        node_doubt(node, CONTENT);
+    else if (differs && node->fresh)
+        node_doubt(node, ATTRIBUTES);
+    take_attr(node, attr);
 }
 
 /* The kernel ignores an answer that crosses our invalidation, and would read on before that ends.
@@ -266,11 +256,10 @@ struct link *link_learn(struct node *dir, const char *name, const struct attr *a
         return NULL;
 
     autonode struct node *node = link ? node_ref(link->node) : find_or_make(dir, attr);
-    bool was_covered = node_is_covered(node);
     if (!link)
         link = link_add(dir, name, node);
     link_confirm(link);
-    learn(node, attr, was_covered);
+    node_learn(node, attr);
     node->dir.probed = true;
     return link;
 }

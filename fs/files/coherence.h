@@ -34,9 +34,6 @@ void node_will_change(struct node *node);
 /* It may have changed. */
 void node_doubt(struct node *node, enum extent extent);
 
-/* Call it when the node has lost a name, through which it may have been covered. */
-void node_check_cover(struct node *node);
-
 void node_lose_watch(struct node *node);
 
 /* `name` in `dir` is this file. NULL if the tree is full. */

@@ -14,7 +14,8 @@ enum {
     MISSES_FOR_A_PAGE = 2,
     MISSES_FOR_ALL = 200,
     PAGES_MAX = 10000,
-    DOTS = 2, /* "." and ".." come first, at offsets 1 and 2 */
+    RENEWED_MAX = 500, /* a longer listing might take the watches that it has just given */
+    DOTS = 2,          /* "." and ".." come first, at offsets 1 and 2 */
 };
 
 struct dir_handle {
@@ -120,6 +121,7 @@ static int by_inode(const void *a, const void *b)
 static int take_page(struct node *dir, struct listing *listing, const struct reply *reply)
 {
     node_learn(dir, &reply->attr);
+    dir->dir.lapsed = false;
     if (listing->pages++ == 0)
         listing->started = ++dir->tree->clock;
 
@@ -228,6 +230,15 @@ void listing_note_miss(struct node *dir)
     uint32_t misses = ++dir->dir.misses;
     if (dir->watch != 0 && (misses == MISSES_FOR_A_PAGE || misses == MISSES_FOR_ALL))
         list(NULL, dir, &(struct read_dir){0}, misses == MISSES_FOR_ALL ? PAGES_MAX : 1);
+}
+
+void listing_note_lapse(struct node *dir)
+{
+    if (dir->dir.lapsed || HASH_COUNT(dir->dir.entries) > RENEWED_MAX)
+        return;
+    dir->dir.lapsed = true;
+    dir->dir.complete = dir->dir.foreseen = false;
+    dir->dir.misses = 0;
 }
 
 void files_readdirplus(fuse_req_t req, UNUSED fuse_ino_t id, size_t size, off_t offset,

@@ -59,7 +59,7 @@ static void look_up(fuse_req_t req, struct node *dir, const char *name)
         answer_lookup(req, link);
     } else {
         autonode struct node *kept = node_ref(dir);
-        bool unknown = !link;
+        bool unknown = !link || dir->dir.lapsed;
         task_send(task_on_name(req, dir, name, OP_STAT, finish_lookup));
         if (unknown)
             listing_note_miss(dir);
@@ -108,7 +108,11 @@ static void finish_getattr(struct task *task, const struct reply *reply)
 
 void files_getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info *file)
 {
-    struct node *node = node_of(id);
+    autonode struct node *node = node_ref(node_of(id));
+    autonode struct node *dir =
+        node_ref(node->names && !node_is_dir(node) ? node->names->dir : NULL);
+    if (dir)
+        listing_note_use(dir);
     if (node_is_current(node)) {
         reply_stat(req, node);
         return;
@@ -116,6 +120,8 @@ void files_getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info *
     struct task *task = task_on_node(req, node, OP_STAT, finish_getattr);
     task->quiet = node == node->tree->root; /* `ls -l` of the workspace's own directory asks this */
     task_send(task);
+    if (dir && dir->dir.lapsed)
+        listing_note_miss(dir);
 }
 
 static void finish_access(struct task *task, const struct reply *reply)

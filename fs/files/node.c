@@ -1,7 +1,6 @@
 #include "fs/files/node.h"
 
 #include "fs/files/chunk.h"
-#include "fs/files/coherence.h"
 #include "provider/base/alloc.h"
 
 #include <errno.h>
@@ -91,8 +90,6 @@ static void release(struct node *node)
             if (is_unused(child)) {
                 DL_DELETE(tree->nodes, child);
                 LL_PREPEND(doomed, child);
-            } else {
-                node_check_cover(child);
             }
         }
         node_free(dir);
@@ -233,6 +230,5 @@ void link_remove(struct link *link)
 {
     struct node *node = link->node;
     link_free(link);
-    node_check_cover(node);
     release(node);
 }

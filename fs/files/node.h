@@ -51,6 +51,7 @@ struct node {
         bool complete;     /* `entries` has every name */
         bool doubted;      /* every entry is, and none has been confirmed since */
         bool probed;       /* the container has been asked to watch it */
+        bool lapsed;       /* files in it have lost their watches since it was last listed */
         bool foreseen;     /* it was listed in advance, and nobody has looked into it since */
     } dir;
 

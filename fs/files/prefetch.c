@@ -93,8 +93,8 @@ void prefetch_after(struct node *node, bool guessed)
 
 static bool is_unexplored(const struct node *node)
 {
-    return node_is_dir(node) && node->watch != 0 && !node->dir.entries && !node->dir.complete &&
-           !node->dir.foreseen && node->dir.readers == 0;
+    return node_is_dir(node) && node->watch != 0 && (!node->dir.entries || node->dir.lapsed) &&
+           !node->dir.complete && !node->dir.foreseen && node->dir.readers == 0;
 }
 
 static bool may_go_on(struct forecast *forecast)

@@ -20,6 +20,7 @@
 struct handle {
     uint64_t id;
     int fd;
+    uint32_t watch;
     UT_hash_handle hh;
 };
 
@@ -36,6 +37,14 @@ int handle_fd(uint64_t handle)
 {
     const struct handle *found = find_handle(handle);
     return found ? found->fd : -EBADF;
+}
+
+bool handles_use_watch(uint32_t watch)
+{
+    const struct handle *handle = handles;
+    while (handle && handle->watch != watch)
+        handle = handle->hh.next;
+    return handle != NULL;
 }
 
 static int read_range(int fd, uint64_t offset, uint64_t length, struct reply *reply)
@@ -130,6 +139,7 @@ int serve_open(uint64_t id, const struct request *request, struct reply *reply)
     struct handle *handle = NEW(struct handle);
     handle->id = request->handle;
     handle->fd = take_fd(&fd);
+    handle->watch = reply->attr.watch;
     HASH_ADD(hh, handles, id, sizeof handle->id, handle);
     return 0;
 }

@@ -73,16 +73,17 @@ int describe(int fd, const char *name, struct attr *attr)
 
 int watch_and_describe(enum area area, int fd, const char *name, struct attr *attr)
 {
-    if (area != AREA_WORKSPACE || !watch_is_plentiful()) {
-        int error = describe(fd, name, attr);
-        if (error < 0 || area != AREA_WORKSPACE || (!S_ISDIR(attr->mode) && attr->nlink == 1))
-            return error;
-    }
-    uint32_t watch = watch_add(fd, name);
+    uint32_t watch = area == AREA_WORKSPACE ? watch_add(fd, name) : 0;
     int error = describe(fd, name, attr);
-    if (error == 0)
-        attr->watch = watch;
-    return error;
+    if (error < 0)
+        return error;
+    attr->watch = watch;
+
+    /* An open file may be mapped on the host, which then would never ask about it again. */
+    uint32_t over = S_ISDIR(attr->mode) ? 0 : watch_take_turn(watch);
+    if (over != 0 && !handles_use_watch(over))
+        watch_remove(over);
+    return 0;
 }
 
 /* Holds what was found to the inode that the host has in mind, if it has one. */

@@ -3,20 +3,23 @@
 #include "provider/agent/agent.h"
 #include "provider/agent/host.h"
 #include "provider/agent/place.h"
+#include "provider/base/io.h"
 
 #include <limits.h>
 #include <stdalign.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/inotify.h>
+#include <sys/param.h>
 #include <sys/timerfd.h>
 
 enum {
     EVENTS = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | IN_MODIFY | IN_ATTRIB |
              IN_CLOSE_WRITE | IN_EXCL_UNLINK,
     EVENT_MAX_SIZE = sizeof(struct inotify_event) + NAME_MAX + 1,
-    DEFAULT_LIMIT = 65536,
-    PLENTIFUL_SHARE = 8, /* of the limit */
+    DEFAULT_LIMIT = 131072,
+    LASTING_SHARE = 3, /* of the limit: while fewer are in use, a file keeps its watch */
+    TURNS_SHARE = 6,   /* of the limit: the watches at which other files take turns */
     REST_NANOSECONDS = 1000000,
     RECENT_WRITES = 8,
 
@@ -29,25 +32,30 @@ static void end_rest(struct source *source);
 
 static struct source events = {-1, report_and_rest};
 static struct source rest = {-1, end_rest};
-static long limit = DEFAULT_LIMIT;
+static long limit;
 static long count;
 static int newest;
 
-void watch_start(void)
+/* All of a user's containers share the kernel's allowance, and on Docker the host's root does too.
+ */
+static long choose_limit(void)
 {
     const char *setting = getenv("SBXFS_WATCHES");
     if (setting)
-        limit = strtol(setting, NULL, 10);
+        return strtol(setting, NULL, 10);
+    autobuf struct buf allowance = {0};
+    if (read_file("/proc/sys/fs/inotify/max_user_watches", &allowance) < 0)
+        return DEFAULT_LIMIT;
+    return MIN(strtol(buf_text(&allowance), NULL, 10) / 2, DEFAULT_LIMIT);
+}
 
+void watch_start(void)
+{
+    limit = choose_limit();
     events.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     rest.fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (source_add(&rest, EPOLLIN) < 0 || source_add(&events, EPOLLIN) < 0)
         limit = 0;
-}
-
-bool watch_is_plentiful(void)
-{
-    return count < limit / PLENTIFUL_SHARE;
 }
 
 uint32_t watch_add(int fd, const char *name)
@@ -63,9 +71,34 @@ uint32_t watch_add(int fd, const char *name)
     return watch < 0 ? 0 : (uint32_t)watch;
 }
 
+uint32_t watch_take_turn(uint32_t watch)
+{
+    static uint32_t turns[DEFAULT_LIMIT / TURNS_SHARE];
+    static size_t taken;
+    static uint32_t latest;
+
+    /* The kernel numbers new watches upwards, and gives a file that has one the same again. */
+    if (watch <= latest)
+        return 0;
+    latest = watch;
+    if (count <= limit / LASTING_SHARE)
+        return 0;
+
+    size_t size = MIN((size_t)MAX(limit / TURNS_SHARE, 1), COUNT_OF(turns));
+    uint32_t *turn = &turns[taken++ % size];
+    uint32_t over = *turn;
+    *turn = watch;
+    return over;
+}
+
+void watch_remove(uint32_t watch)
+{
+    inotify_rm_watch(events.fd, (int)watch);
+}
+
 int serve_unwatch(UNUSED uint64_t id, const struct request *request, UNUSED struct reply *reply)
 {
-    inotify_rm_watch(events.fd, (int)request->offset);
+    watch_remove((uint32_t)request->offset);
     return 0;
 }
 

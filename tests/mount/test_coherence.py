@@ -29,6 +29,17 @@ def volume(workspace):
     return Path(next(m["Source"] for m in mounts if m["Destination"] == "/workspace"))
 
 
+def with_watches(engine, count):
+    """An image in which the agent takes at most so many."""
+    limit = [f"ENV SBXFS_WATCHES={count}"]
+    return engine.derive_image(f"localhost/watches-{count}", "true", DEBIAN, limit)
+
+
+def watches_in_use(workspace):
+    count = "cat /proc/$(pgrep -ox sbxfs-agent)/fdinfo/* 2>&1 | grep -c ^inotify || :"
+    return int(workspace.exec(count))
+
+
 def snapshot(root):
     """All that a program can learn of a tree, with each name looked up before it is listed."""
     found = {}
@@ -89,16 +100,14 @@ def random_script(chance):
     [
         pytest.param("agent", None, 80, False, id="watched"),
         pytest.param("agent", 8, 60, False, id="few-watches"),
+        pytest.param("agent", 30, 70, False, id="lapsing-watches"),
         pytest.param("agent", 0, 25, False, id="no-watches"),
         pytest.param("agent", None, 4, True, id="overflowing"),
         pytest.param("shell", None, 4, False, id="shell"),
     ],
 )
 def test_random_changes_from_both_sides(engine, shared, transport, watches, rounds, overflow):
-    image = DEBIAN
-    if watches is not None:
-        limit = [f"ENV SBXFS_WATCHES={watches}"]
-        image = engine.derive_image(f"localhost/watches-{watches}", "true", DEBIAN, limit)
+    image = DEBIAN if watches is None else with_watches(engine, watches)
     workspace = shared(f"transport={transport}", image=image)
     truth = volume(workspace)
     chance = random.Random(int(os.environ.get("SBXFS_SEED", rounds)))
@@ -111,8 +120,7 @@ def test_random_changes_from_both_sides(engine, shared, transport, watches, roun
         assert snapshot(workspace.files) == snapshot(truth), f"round {count}:\n{script}"
 
     if watches is not None:
-        in_use = "cat /proc/$(pgrep -ox sbxfs-agent)/fdinfo/* 2>&1 | grep -c ^inotify || :"
-        assert int(workspace.exec(in_use)) <= watches
+        assert watches_in_use(workspace) <= watches
 
 
 def test_random_changes_from_both_sides_at_once(ws):
@@ -164,6 +172,38 @@ def test_a_write_by_way_of_a_link_elsewhere_shows(ws):
     assert path.read_text() == "before"
     ws.exec("mkdir -p x/y; ln f x/y/g; printf after. 1<> x/y/g; rm -r x")
     assert path.read_text() == "after."
+
+
+@pytest.fixture
+def crowded(engine, shared):
+    """A workspace with more files than watches."""
+    workspace = shared(image=with_watches(engine, 120))
+    workspace.exec(
+        "for d in $(seq 20); do mkdir $d; for f in $(seq 10); do echo before > $d/$f; done; done"
+    )
+    return workspace
+
+
+def test_a_write_by_way_of_a_link_elsewhere_shows_however_many_files_there_are(crowded):
+    truth = volume(crowded)
+    for text in "first.", "second":
+        assert snapshot(crowded.files) == snapshot(truth)
+        link_and_write = f"ln $f x/y/g; printf {text} 1<> x/y/g; rm x/y/g"
+        crowded.exec(f"mkdir -p x/y; for f in [0-9]*/*; do {link_and_write}; done; rm -r x")
+    assert snapshot(crowded.files) == snapshot(truth)
+
+
+def test_files_leave_watches_for_directories_and_open_ones_keep_theirs(crowded):
+    *others, last = sorted(crowded.files.glob("*/*"))
+    for path in others:
+        path.read_bytes()
+    with opened(last) as held, mmap.mmap(held, 0) as mapped:
+        assert mapped[:] == b"before\n"
+        snapshot(crowded.files)
+        assert 60 <= watches_in_use(crowded) <= 60 + 22
+        name = last.relative_to(crowded.files)
+        crowded.inside(f"mkdir -p x/y; ln {name} x/y/g; printf after. 1<> x/y/g")
+        wait_for(lambda: mapped[:] == b"after.\n", "the write to show", timeout=5)
 
 
 def test_what_is_cached_is_served_while_the_container_is_frozen(ws):
