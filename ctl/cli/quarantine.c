@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 /* An archive sets the mode of the directory that it is unpacked in, hence one more around it. */
 char *quarantine_open(const char *dir)
@@ -22,7 +21,10 @@ static int guard_link(const FTSENT *entry, const char *home)
     if (!text)
         return -errno;
     autobuf struct buf shown = {0};
-    symlink_to_host(&shown, text, (uint32_t)MAX(entry->fts_level - 1, 0), home);
+    if (entry->fts_level == FTS_ROOTLEVEL)
+        symlink_alone_to_host(&shown, text, home);
+    else
+        symlink_to_host(&shown, text, (uint32_t)entry->fts_level - 1, home);
     bool failed =
         unlink(entry->fts_accpath) < 0 || symlink(buf_text(&shown), entry->fts_accpath) < 0;
     return failed ? -errno : 0;

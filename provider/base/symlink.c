@@ -94,14 +94,19 @@ static void absolute_to_host(struct buf *out, const char *target, struct route *
         append_escaped(out, target);
 }
 
+static void dangle_above(struct buf *out, const char *target, const char *home)
+{
+    buf_printf(out, "%s" ABOVE, home);
+    append_escaped(out, target);
+}
+
 void symlink_to_host(struct buf *out, const char *target, uint32_t depth, const char *home)
 {
     CLEANUP(route_free) struct route route = route_of(target);
     if (target[0] == '/') {
         absolute_to_host(out, target, &route, home);
     } else if (route.ups > depth) {
-        buf_printf(out, "%s" ABOVE, home);
-        append_escaped(out, target);
+        dangle_above(out, target, home);
     } else if (!route.turns_back) {
         buf_puts(out, target);
     } else {
@@ -109,6 +114,14 @@ void symlink_to_host(struct buf *out, const char *target, uint32_t depth, const 
             buf_puts(out, "../");
         buf_puts(out, route.down.size > 0 ? buf_text(&route.down) + 1 : ".");
     }
+}
+
+void symlink_alone_to_host(struct buf *out, const char *target, const char *home)
+{
+    if (target[0] == '/')
+        symlink_to_host(out, target, 0, home);
+    else
+        dangle_above(out, target, home);
 }
 
 void symlink_to_container(struct buf *out, const char *target, const char *mount_path)

@@ -15,5 +15,8 @@
 /* Appends the host's form of a link that lies `depth` directories below workspace/. */
 void symlink_to_host(struct buf *out, const char *target, uint32_t depth, const char *home);
 
+/* The same for a link that is copied without its directory: all it could name is then outside. */
+void symlink_alone_to_host(struct buf *out, const char *target, const char *home);
+
 /* Appends the container's form of a link that is being made on the mount at `mount_path`. */
 void symlink_to_container(struct buf *out, const char *target, const char *mount_path);

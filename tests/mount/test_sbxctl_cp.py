@@ -115,9 +115,12 @@ def test_links_lead_nowhere_out_of_the_copy_and_are_turned_back(shared, ws, tmp_
     reached = {p.name: p.read_text() for p in (tmp_path / "t/d").iterdir() if p.exists()}
     assert reached == {"near": "text\n", "ours": "text\n"}
 
-    (tmp_path / "singly").mkdir()
-    cp(*(ws.files / "t/d").iterdir(), tmp_path / "singly")
-    assert [p.name for p in (tmp_path / "singly").iterdir() if p.exists()] == ["ours"]
+    ws.exec("ln -s private down")
+    (tmp_path / "singly/private").mkdir(parents=True)
+    cp(*(ws.files / "t/d").iterdir(), ws.files / "down", tmp_path / "singly")
+    assert {p.name for p in (tmp_path / "singly").iterdir() if p.exists()} == {"ours", "private"}
+    cp(tmp_path / "singly/down", ws.files / "back")
+    assert ws.exec("readlink back") == "private\n"
 
     cp(tmp_path / "t", ws.files / "again")
     assert ws.exec("cd again/d; ls -l | cut -d'>' -f2") == ws.exec("cd t/d; ls -l | cut -d'>' -f2")
