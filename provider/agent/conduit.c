@@ -164,6 +164,13 @@ int serve_hang_up(UNUSED uint64_t id, const struct request *request, UNUSED stru
 
 static void on_dialled(struct source *source);
 
+/* So that no upload that was cut short passes for a whole one, even if the agent is killed. */
+static int reset_at_close(int fd, bool resets)
+{
+    return setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){resets, 0},
+                      sizeof(struct linger));
+}
+
 static int dial(struct conduit *conduit, uint64_t id, sa_family_t family)
 {
     union {
@@ -180,6 +187,7 @@ static int dial(struct conduit *conduit, uint64_t id, sa_family_t family)
     int fd = conduit->input.source.fd =
         socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
+        reset_at_close(fd, true) < 0 ||
         (connect(fd, &address.any, sizeof address) < 0 && errno != EINPROGRESS))
         return -errno;
     return wait_for(&conduit->input, (struct turn){.id = id}, EPOLLOUT, on_dialled);
@@ -260,8 +268,10 @@ int serve_send(uint64_t id, const struct request *request, UNUSED struct reply *
     if (request->flags & SEND_END) {
         if (end->turns)
             return -EALREADY;
-        if (conduit->port)
+        if (conduit->port) {
+            reset_at_close(end->source.fd, false);
             shutdown(end->source.fd, SHUT_WR);
+        }
         close_end(end);
         return 0;
     }

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import socket
+import struct
 import threading
 import time
 
@@ -118,6 +119,16 @@ def test_either_side_can_close_its_half_first(box, engine):
             connection.sendall(b"still here")
         heard = box.files / "heard"
         wait_for(lambda: heard.exists() and heard.read_bytes() == b"still here")
+
+
+def test_a_reset_does_not_pass_for_the_end_of_an_upload(box, engine):
+    report = "open F, q(>end); syswrite $peer, 1; print F sysread($peer, $_, 9) // $! + 0"
+    with tcp_server(box, 3000, report):
+        with engine.connect(box.forward(3000)) as connection:
+            assert connection.recv(1) == b"1"
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        end = box.files / "end"
+        assert wait_for(lambda: end.exists() and end.read_text()) == str(errno.ECONNRESET)
 
 
 def test_many_connections_and_much_data(box, engine):
