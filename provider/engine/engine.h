@@ -76,6 +76,9 @@ bool is_workspace_name(const char *text);
 /* Whether an engine can hold it. */
 bool standing_is_valid(const struct standing *standing);
 
+/* Whether both say the same of all that the collector goes by. */
+bool record_has_same_fate(const struct record *one, const struct record *other);
+
 /* Copies are deep. Clearing frees the members and takes a zeroed or half-built record. */
 void record_copy(struct record *copy, const struct record *record);
 void record_clear(struct record *record);
@@ -85,6 +88,11 @@ void records_free(struct record *records, size_t count);
 struct oversight {
     atomic_bool cancelled;
     void (*progress)(struct oversight *oversight, const char *text); /* may be NULL */
+};
+
+enum removal {
+    REMOVE_ANYHOW,
+    REMOVE_AS_JUDGED, /* -ESTALE, and nothing is removed, if its fate is no longer the record's */
 };
 
 enum engine_event {
@@ -147,7 +155,8 @@ struct engine_ops {
                   struct cause *why);
 
     /* Removes whatever is left of it: container, own volumes and name. */
-    int (*remove)(struct engine *engine, const struct record *record, struct cause *why);
+    int (*remove)(struct engine *engine, const struct record *record, enum removal removal,
+                  struct cause *why);
 
     /* Runs `argv` as the workspace's user. -ESRCH if the container is not running. */
     int (*exec)(struct engine *engine, const struct record *record, const char *const *argv,

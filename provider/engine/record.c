@@ -28,6 +28,15 @@ bool standing_is_valid(const struct standing *standing)
            standing->sleep_after >= 0 && consists_of(standing->commit, HEX_DIGITS);
 }
 
+bool record_has_same_fate(const struct record *one, const struct record *other)
+{
+    if (one->standing.ready != other->standing.ready)
+        return false;
+    if (one->state == CONTAINER_ABSENT || other->state == CONTAINER_ABSENT)
+        return one->state == other->state;
+    return one->standing.deadline == other->standing.deadline;
+}
+
 static char **strings_copy(char *const *strings)
 {
     if (!strings)

@@ -98,7 +98,7 @@ static void undo(struct action *action)
 {
     struct cause why;
     action_detach(action);
-    if (action->engine->ops->remove(action->engine, &action->record, &why) == 0)
+    if (action->engine->ops->remove(action->engine, &action->record, REMOVE_ANYHOW, &why) == 0)
         action_visit(action, on_undone);
     else
         log_line(action->record.standing.name,

@@ -5,18 +5,27 @@
 
 #include <errno.h>
 
+enum {
+    VERDICTS_MAX = 4,
+};
+
 static bool has_remains(struct action *action)
 {
     action->vanished = action->workspace->hollow;
     return !action->vanished;
 }
 
-static int destroy(struct action *action)
+static int remove_from_engine(struct action *action, enum removal removal)
 {
     action_detach(action);
-    int error = action->engine->ops->remove(action->engine, &action->record, &action->why);
+    int error = action->engine->ops->remove(action->engine, &action->record, removal, &action->why);
     action->vanished = !error;
     return error;
+}
+
+static int destroy(struct action *action)
+{
+    return remove_from_engine(action, REMOVE_ANYHOW);
 }
 
 void workspace_destroy(struct workspace *workspace, struct waiter *waiter)
@@ -50,33 +59,36 @@ static void judge(void *context)
     action->argument.condemned = workspace_is_garbage(action->workspace);
 }
 
-static int look_and_judge(struct action *action)
-{
-    int error = action_inspect(action);
-    if (!error)
-        action_visit(action, judge);
-    return error;
-}
-
 static bool begin_collecting(struct action *action)
 {
     action->vanished = action->workspace->hollow && workspace_is_garbage(action->workspace);
     return !action->workspace->hollow;
 }
 
+static int try_collect(struct action *action)
+{
+    int error = action_inspect(action);
+    if (error)
+        return error;
+    action_visit(action, judge);
+    if (!action->argument.condemned)
+        return 0;
+
+    const struct standing *standing = &action->record.standing;
+    error = remove_from_engine(action, REMOVE_AS_JUDGED);
+    if (!error)
+        log_line(standing->name, "collected it: %s",
+                 standing->ready ? "its deadline and grace have passed" : "it was left half made");
+    return error;
+}
+
+/* After the look, another mount may revive it, or finish creating it and then end. */
 static int collect(struct action *action)
 {
-    const struct standing *standing = &action->record.standing;
-    int error = look_and_judge(action);
-
-    /* Its creator may have finished, and then ended, between the look and the verdict. */
-    if (!error && action->argument.condemned && !standing->ready)
-        error = look_and_judge(action);
-    if (error || !action->argument.condemned)
-        return error;
-    log_line(standing->name, "collecting it: %s",
-             standing->ready ? "its deadline and grace have passed" : "it was left half made");
-    return destroy(action);
+    int error = -ESTALE;
+    for (int verdicts = 0; verdicts < VERDICTS_MAX && error == -ESTALE; verdicts++)
+        error = try_collect(action);
+    return error;
 }
 
 void workspace_collect(struct workspace *workspace, struct waiter *waiter)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -69,6 +70,15 @@ def mending(sbx):
     return prune
 
 
+@contextlib.contextmanager
+def frozen(sbx):
+    sbx.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        sbx.process.send_signal(signal.SIGCONT)
+
+
 def assert_nothing_is_left(slow, other):
     wait_for(lambda: slow.names() == other.names() == [], "the workspace to go")
     assert (slow.containers(), slow.volumes()) == ([], [])
@@ -80,8 +90,9 @@ def test_a_destroy_leaves_nothing_of_a_change_that_it_crosses(gate, slow, other,
         """Returns whether the change had that many steps."""
         change = prepare(slow)
         with ThreadPoolExecutor() as pool, gate.hold(MAKING, skip=step) as held:
-            changing = pool.submit(change)
-            wait_for(lambda: held or changing.done(), "a request to hold")
+            with frozen(other):  # or it might do the mending itself
+                changing = pool.submit(change)
+                wait_for(lambda: held or changing.done(), "a request to hold")
             print(step, held)
             destroying = pool.submit(other.ctl, "release doomed")
             wait([destroying], HEAD_START)
@@ -95,17 +106,44 @@ def test_a_destroy_leaves_nothing_of_a_change_that_it_crosses(gate, slow, other,
     assert next(step for step in itertools.count(first) if not cross(step)) >= 3
 
 
-def test_a_slow_destroy_removes_what_was_made_out_of_turn(gate, slow, other):
+@pytest.mark.parametrize("change", ["rename", "rebuild"])
+def test_a_slow_destroy_removes_what_was_made_out_of_turn(gate, slow, other, change):
     # The claim that a rename makes goes last, and until then says that the workspace is ready.
     os.rename(settled(slow).path, slow / "renamed")
     wait_for(lambda: other.names() == ["renamed"], "the new name")
     with ThreadPoolExecutor() as pool, gate.hold(rb"DELETE \S+\.workspace ") as held:
         destroying = pool.submit(slow.workspace("renamed").write, "status", "destroy")
         wait_for(lambda: held, "the last volume's turn")
-        other.workspace("renamed").write("expires", "1h")
-        assert len(other.containers()) == 1
+        if change == "rename":
+            os.rename(other / "renamed", other / "late")
+        else:
+            other.workspace("renamed").write("expires", "1h")
     destroying.result()
     assert_nothing_is_left(slow, other)
+
+
+def test_the_collector_spares_what_is_revived_after_its_verdict(gate, slow, other):
+    demo = other.create("demo", "grace=0")
+    demo.exec("echo kept >file")
+    demo.write("sleep_after", "1h")
+    slow.ctl("gc")
+    demo.write("expires", "now")
+    with ThreadPoolExecutor() as pool, gate.hold(MAKING) as held:
+        collecting = pool.submit(slow.ctl, "gc")
+        wait_for(lambda: held, "the collector to ask for the lock")
+        demo.write("expires", "1h")
+    collecting.result()
+    assert slow.workspace("demo").exec("cat file") == "kept\n"
+
+
+def test_mounting_does_not_wait_out_the_lock_of_a_crashed_mount(gate, slow):
+    with gate.hold(rb"POST \S+/rename") as held:
+        slow.create("demo")
+        wait_for(lambda: held, "the container to be told that it is ready")
+        slow.kill()
+        assert slow.start().names() == ["demo"]
+        assert any(name.endswith(".lock") for name in slow.engine.volumes(slow.deployment))
+        assert slow.workspace("demo").exec("echo up") == "up\n"
 
 
 def test_a_lock_that_outlasts_its_workspace_is_collected(mount, engine):

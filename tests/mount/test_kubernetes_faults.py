@@ -166,6 +166,25 @@ def test_a_mount_whose_turn_was_broken_gives_way(mount, cluster):
         slow.stop()
 
 
+def test_the_collector_spares_what_is_revived_after_its_verdict(mount, cluster):
+    with cluster.proxy() as (kubeconfig, proxy), ThreadPoolExecutor() as pool:
+        slow = mount(f"kubeconfig={kubeconfig}", image=BUSYBOX)
+        quick = mount(image=BUSYBOX, deployment=slow.deployment)
+        demo = quick.create("demo", "grace=0")
+        demo.exec("echo kept >file")
+        (proxy / "stall").write_text("DELETE .*claims")
+        demo.write("expires", "now")
+        collecting = pool.submit(slow.ctl, "gc")
+        try:
+            wait_for((proxy / "stalled").exists, "its verdict")
+            demo.write("expires", "1h")
+        finally:
+            (proxy / "stall").unlink()
+        collecting.result()
+        slow.stop()
+    assert demo.exec("cat file") == "kept\n"
+
+
 def test_a_start_that_is_cut_short_spares_a_pod_in_use(mount, cluster):
     with cluster.proxy() as (kubeconfig, proxy):
         slow = mount(f"kubeconfig={kubeconfig}", image=BUSYBOX)

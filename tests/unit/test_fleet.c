@@ -77,7 +77,7 @@ static int start(UNUSED struct engine *engine, UNUSED const struct record *recor
 }
 
 static int remove_all(UNUSED struct engine *engine, UNUSED const struct record *record,
-                      struct cause *why)
+                      UNUSED enum removal removal, struct cause *why)
 {
     int error = world.removal_error;
     world.removed = !error;

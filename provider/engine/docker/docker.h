@@ -28,7 +28,8 @@ int docker_inspect(struct engine *engine, const char *id, struct record *record,
 int docker_claim(struct engine *engine, const struct record *record, struct cause *why);
 int docker_update(struct engine *engine, struct record *record, const struct standing *standing,
                   struct cause *why);
-int docker_remove(struct engine *engine, const struct record *record, struct cause *why);
+int docker_remove(struct engine *engine, const struct record *record, enum removal removal,
+                  struct cause *why);
 
 /* create.c */
 int docker_create(struct engine *engine, struct record *record, const char *const *command,

@@ -23,16 +23,31 @@ struct rival {
     msec_t since;
 };
 
+static int prepare(const struct docker *docker, const char *id, struct lock *lock,
+                   struct cause *why)
+{
+    uint64_t number;
+    if (getrandom(&number, sizeof number, 0) < 0)
+        return fail(why, -errno, "cannot get random bytes: %m");
+    snprintf(lock->holder, sizeof lock->holder, "%016" PRIx64, number);
+    lock->name = volume_name(&docker->realm, id, VOLUME_LOCK);
+    return 0;
+}
+
 /* -EAGAIN while another holds it. */
-static int try_lock(const struct docker *docker, const struct lock *lock, struct rival *rival,
-                    struct cause *why)
+static int contend(const struct docker *docker, struct lock *lock, struct rival *rival,
+                   struct cause *why)
 {
     cJSON *wanted = deployment_labels(docker->deployment);
     cJSON_AddStringToObject(wanted, LABEL_HOLDER, lock->holder);
     autojson cJSON *labels = NULL;
     int error = volume_contend(docker, lock->name.text, wanted, &labels, why);
-    if (error < 0 || json_is(labels, LABEL_HOLDER, lock->holder))
+    if (error < 0)
         return error;
+    if (json_is(labels, LABEL_HOLDER, lock->holder)) {
+        lock->docker = docker;
+        return 0;
+    }
 
     if (!json_is(labels, LABEL_HOLDER, rival->holder)) {
         snprintf(rival->holder, sizeof rival->holder, "%s", json_text(labels, LABEL_HOLDER));
@@ -45,24 +60,27 @@ static int try_lock(const struct docker *docker, const struct lock *lock, struct
 
 int lock_take(const struct docker *docker, const char *id, struct lock *lock, struct cause *why)
 {
-    uint64_t number;
-    if (getrandom(&number, sizeof number, 0) < 0)
-        return fail(why, -errno, "cannot get random bytes: %m");
-    snprintf(lock->holder, sizeof lock->holder, "%016" PRIx64, number);
-    lock->name = volume_name(&docker->realm, id, VOLUME_LOCK);
+    int error = prepare(docker, id, lock, why);
+    if (error < 0)
+        return error;
 
     struct rival rival = {"", clock_steady()};
     msec_t deadline = clock_steady() + HTTP_TIME_LIMIT;
     for (int refusals = 0; clock_steady() < deadline; poll(NULL, 0, RETRY_PAUSE)) {
-        int error = try_lock(docker, lock, &rival, why);
-        if (error == 0)
-            lock->docker = docker;
+        error = contend(docker, lock, &rival, why);
 
         /* Podman refuses to create a volume that is just being removed. */
         if (error != -EAGAIN && !(http_was_refused(error) && ++refusals < REFUSALS_MAX))
             return error;
     }
     return fail(why, -EBUSY, "other mounts keep changing the workspace; try again");
+}
+
+bool lock_try(const struct docker *docker, const char *id, struct lock *lock)
+{
+    struct rival rival = {"", clock_steady()};
+    struct cause ignored;
+    return prepare(docker, id, lock, &ignored) == 0 && contend(docker, lock, &rival, &ignored) == 0;
 }
 
 bool lock_is_broken(const struct lock *lock)

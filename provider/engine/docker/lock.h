@@ -18,6 +18,9 @@ struct lock {
 /* Waits its turn. Workspace `id` may be gone by then, so look at it afterwards. */
 int lock_take(const struct docker *docker, const char *id, struct lock *lock, struct cause *why);
 
+/* Takes it only if it is free. */
+bool lock_try(const struct docker *docker, const char *id, struct lock *lock);
+
 /* Whether the turn has taken so long that another mount has ended it. */
 bool lock_is_broken(const struct lock *lock);
 

@@ -43,15 +43,13 @@ static bool needs_mending(const struct holding *holding)
 /*
  * Puts back what `docker volume prune` took, while the container still knows it, and has the
  * container know that it is ready. The record is right without that, and the next look tries again,
- * so a failure is not worth reporting.
+ * so a failure is not worth reporting. The caller holds the lock.
  */
 static void mend(const struct docker *docker, const struct holding *seen)
 {
-    autounlock struct lock lock = {0};
     autosurvey struct survey survey = {0};
     struct cause ignored;
-    if (needs_mending(seen) && lock_take(docker, seen->id, &lock, &ignored) == 0)
-        survey_take(docker, seen->id, &survey, &ignored);
+    survey_take(docker, seen->id, &survey, &ignored);
     struct holding *holding = survey.holdings;
     if (!holding || !needs_mending(holding))
         return;
@@ -103,7 +101,10 @@ int docker_list(struct engine *engine, struct record **records, size_t *count, s
     *records = xcalloc(HASH_COUNT(survey.holdings), sizeof **records);
     *count = 0;
     for (struct holding *holding = survey.holdings; holding; holding = holding->hh.next) {
-        mend(docker, holding);
+        /* After a crash each lock would have to be waited out, and mounting waits for this. */
+        autounlock struct lock lock = {0};
+        if (needs_mending(holding) && lock_try(docker, holding->id, &lock))
+            mend(docker, holding);
         (*records)[(*count)++] = take_record(holding);
     }
     return 0;
@@ -115,11 +116,16 @@ int docker_inspect(struct engine *engine, const char *id, struct record *record,
     autosurvey struct survey survey = {0};
     struct holding *holding;
     int error = survey_one(docker, id, &survey, &holding, why);
-    if (error < 0)
-        return error;
-    mend(docker, holding);
-    *record = take_record(holding);
-    return 0;
+
+    autounlock struct lock lock = {0};
+    if (error == 0 && needs_mending(holding) && lock_take(docker, id, &lock, why) == 0) {
+        mend(docker, holding);
+        survey_clear(&survey);
+        error = survey_one(docker, id, &survey, &holding, why);
+    }
+    if (error == 0)
+        *record = take_record(holding);
+    return error;
 }
 
 static int check_standing(const struct standing *standing, struct cause *why)
@@ -227,14 +233,11 @@ int docker_update(struct engine *engine, struct record *record, const struct sta
 
 /* ---- Removing ---- */
 
-static int remove_parts(const struct docker *docker, const char *id, struct cause *why)
+static int remove_parts(const struct docker *docker, const struct holding *holding,
+                        struct cause *why)
 {
-    autosurvey struct survey survey = {0};
-    int error = survey_take(docker, id, &survey, why);
-    const struct holding *holding = survey.holdings;
-    if (!holding)
-        return error;
-
+    const char *id = holding->id;
+    int error = 0;
     const cJSON *container;
     cJSON_ArrayForEach(container, holding->containers) {
         if (error == 0)
@@ -250,24 +253,38 @@ static int remove_parts(const struct docker *docker, const char *id, struct caus
     return error < 0 ? error : release_claims(docker, holding, NULL, why);
 }
 
-/* -EBUSY if it took so long that another mount had a turn, and may have made a new container. */
-static int try_remove(const struct docker *docker, const char *id, struct cause *why)
+/*
+ * `judged` may be NULL. -EBUSY if it took so long that another mount had a turn, and may have made
+ * a new container.
+ */
+static int try_remove(const struct docker *docker, const char *id, const struct record *judged,
+                      struct cause *why)
 {
     autounlock struct lock lock = {0};
+    autosurvey struct survey survey = {0};
     int error = lock_take(docker, id, &lock, why);
 
     /* A full disk has no room for a lock, and this is its cure. */
     if (error == 0 || http_was_refused(error))
-        error = remove_parts(docker, id, why);
+        error = survey_take(docker, id, &survey, why);
+    if (!survey.holdings)
+        return error;
+    if (judged && !record_has_same_fate(judged, &survey.holdings->record))
+        return fail(why, -ESTALE, "another mount has just changed it");
+
+    error = remove_parts(docker, survey.holdings, why);
     if (error == 0 && lock_is_broken(&lock))
         return fail(why, -EBUSY, "other mounts keep changing the workspace; try again");
     return error;
 }
 
-int docker_remove(struct engine *engine, const struct record *record, struct cause *why)
+int docker_remove(struct engine *engine, const struct record *record, enum removal removal,
+                  struct cause *why)
 {
-    int error = -EBUSY;
-    for (int attempt = 0; attempt < RACE_ATTEMPTS && error == -EBUSY; attempt++)
-        error = try_remove(docker_of(engine), record->blueprint.id, why);
+    const struct docker *docker = docker_of(engine);
+    const char *id = record->blueprint.id;
+    int error = try_remove(docker, id, removal == REMOVE_AS_JUDGED ? record : NULL, why);
+    for (int attempt = 1; attempt < RACE_ATTEMPTS && error == -EBUSY; attempt++)
+        error = try_remove(docker, id, NULL, why);
     return error;
 }

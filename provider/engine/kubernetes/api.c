@@ -135,28 +135,45 @@ int api_patch(const struct api *api, enum kind kind, const char *name, const cJS
     return send_request(api, (struct http_request){"PATCH", path, .json = changes}, reply, why);
 }
 
-static int send_deletion(const struct api *api, enum kind kind, const cJSON *object, bool at_once,
-                         struct cause *why)
+enum deletion {
+    GRACEFULLY,
+    AT_ONCE,
+    IF_UNCHANGED,
+};
+
+static int send_deletion(const struct api *api, enum kind kind, const cJSON *object,
+                         enum deletion deletion, struct cause *why)
 {
     autojson cJSON *options = cJSON_CreateObject();
-    cJSON_AddStringToObject(cJSON_AddObjectToObject(options, "preconditions"), "uid",
-                            meta(object, "uid"));
-    if (at_once)
+    cJSON *conditions = cJSON_AddObjectToObject(options, "preconditions");
+    cJSON_AddStringToObject(conditions, "uid", meta(object, "uid"));
+    if (deletion == IF_UNCHANGED)
+        cJSON_AddStringToObject(conditions, "resourceVersion", meta(object, "resourceVersion"));
+    if (deletion == AT_ONCE)
         cJSON_AddNumberToObject(options, "gracePeriodSeconds", 0);
     autofree char *path = path_of(api, kind, "/", meta(object, "name"));
     int error =
         send_request(api, (struct http_request){"DELETE", path, .json = options}, NULL, why);
-    return error == -EBUSY ? -ENOENT : error;
+    if (error == -EBUSY)
+        return deletion == IF_UNCHANGED ? -ESTALE : -ENOENT;
+    return error;
 }
 
 int api_delete(const struct api *api, enum kind kind, const cJSON *object, struct cause *why)
 {
-    return send_deletion(api, kind, object, false, why);
+    return send_deletion(api, kind, object, GRACEFULLY, why);
+}
+
+int api_delete_unchanged(const struct api *api, enum kind kind, const cJSON *object,
+                         struct cause *why)
+{
+    return send_deletion(api, kind, object, IF_UNCHANGED, why);
 }
 
 int api_discard_pod(const struct api *api, const cJSON *pod, struct cause *why)
 {
-    return send_deletion(api, PODS, pod, json_is(json_get(pod, "status"), "phase", "Pending"), why);
+    bool pending = json_is(json_get(pod, "status"), "phase", "Pending");
+    return send_deletion(api, PODS, pod, pending ? AT_ONCE : GRACEFULLY, why);
 }
 
 /* ---- Watching ---- */

@@ -39,9 +39,13 @@ int api_patch(const struct api *api, enum kind kind, const char *name, const cJS
 /* Begins to delete this very object: -ENOENT if it is gone, even if another has its name. */
 int api_delete(const struct api *api, enum kind kind, const cJSON *object, struct cause *why);
 
+/* The same, or -ESTALE if it has changed since it was read. */
+int api_delete_unchanged(const struct api *api, enum kind kind, const cJSON *object,
+                         struct cause *why);
+
 /*
- * The same for a pod that nothing will replace. A pending one goes at once, though its node may not
- * have let go of it: a kubelet that is pulling its image would keep it until that is over.
+ * Deletes a pod that nothing will replace. A pending one goes at once, though its node may not have
+ * let go of it: a kubelet that is pulling its image would keep it until that is over.
  */
 int api_discard_pod(const struct api *api, const cJSON *pod, struct cause *why);
 

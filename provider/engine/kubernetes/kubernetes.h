@@ -33,7 +33,8 @@ int kubernetes_create(struct engine *engine, struct record *record, const char *
                       struct cause *why);
 int kubernetes_update(struct engine *engine, struct record *record, const struct standing *standing,
                       struct cause *why);
-int kubernetes_remove(struct engine *engine, const struct record *record, struct cause *why);
+int kubernetes_remove(struct engine *engine, const struct record *record, enum removal removal,
+                      struct cause *why);
 
 /* power.c */
 int kubernetes_start(struct engine *engine, const struct record *record,

@@ -232,13 +232,24 @@ static int discard_pod(const struct api *api, const char *name, struct cause *wh
     return error == -ENOENT ? 0 : error;
 }
 
-int kubernetes_remove(struct engine *engine, const struct record *record, struct cause *why)
+static int delete_as_judged(const struct api *api, const cJSON *claim, const struct record *judged,
+                            struct cause *why)
+{
+    CLEANUP(record_clear) struct record fresh = {0};
+    if (claim_read(claim, &fresh) && !record_has_same_fate(judged, &fresh))
+        return fail(why, -ESTALE, "another mount has just changed it");
+    return api_delete_unchanged(api, CLAIMS, claim, why);
+}
+
+int kubernetes_remove(struct engine *engine, const struct record *record, enum removal removal,
+                      struct cause *why)
 {
     const struct api *api = &kubernetes_of(engine)->api;
     autojson cJSON *claim = NULL;
     int error = api_get(api, CLAIMS, object_name(record->blueprint.id).text, &claim, why);
     if (error == 0)
-        error = api_delete(api, CLAIMS, claim, why);
+        error = removal == REMOVE_AS_JUDGED ? delete_as_judged(api, claim, record, why)
+                                            : api_delete(api, CLAIMS, claim, why);
     if (error < 0 && error != -ENOENT)
         return error;
 
