@@ -92,6 +92,7 @@ def large_tree(bench):
     """100,000 small files, as in node_modules"""
     tree = bench.generate("large", files=100_000, size=300_000_000, directories=12_000)
     yield from whole_tree(bench, tree, "100,000 files")
+    yield Line("100,000 files: `git status`, warm", bench.compare(work.git_status, tree, True))
 
 
 @row("large-directory", "further")
