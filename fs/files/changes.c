@@ -96,6 +96,15 @@ static void apply_to_name(struct node *dir, const struct change *change)
     }
 }
 
+static void end_watch(struct node *node, bool own)
+{
+    /* A file that is removed has been doubted first, so this one's turn is over. */
+    if (!own && node->fresh && !node_is_dir(node) && node->names)
+        listing_note_lapse(node->names->dir);
+    node->attr_told &= !own;
+    node_lose_watch(node);
+}
+
 static void apply(struct node *watched, const struct change *change, struct task *task)
 {
     if (change->mask & NAME_CHANGES) {
@@ -112,10 +121,7 @@ static void apply(struct node *watched, const struct change *change, struct task
     bool own = task && ((node && (node == task->node || node == task->victim)) ||
                         is_at(&task->at, watched, change->name));
     if (change->mask & IN_IGNORED) {
-        watched->attr_told &= !own;
-        if (!own && watched->fresh && !node_is_dir(watched) && watched->names)
-            listing_note_lapse(watched->names->dir);
-        node_lose_watch(watched);
+        end_watch(watched, own);
     } else if (!own || !(change->mask & raised_by(&task->request))) {
         if (node)
             node_doubt(node, (change->mask & CONTENT_CHANGES) ? CONTENT : ATTRIBUTES);
