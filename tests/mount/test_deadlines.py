@@ -114,7 +114,8 @@ def test_nothing_inside_moves_the_deadline(sbx):
 
 
 def test_the_waiter_survives_its_workspace(mount, image):
-    demo = mount("pids=32", image=image).mkdir()
+    # `busy` lags by a tenth of sleep_after, and the first look may find the last of the hog.
+    demo = mount("pids=32,sleep_after=30s", image=image).mkdir()
     started = demo.started()
     demo.exec(f"echo junk >{COPY}; kill -WINCH 1; pkill -x sleep || killall sleep || true")
 
