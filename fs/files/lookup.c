@@ -19,6 +19,7 @@ enum {
 
 static void answer_lookup(fuse_req_t req, struct link *link)
 {
+    link_prefer(link);
     int error = req ? may_find(req, link->node) : 0;
     if (error < 0)
         reply_error(req, error);

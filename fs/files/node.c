@@ -226,6 +226,12 @@ struct link *link_add(struct node *dir, const char *name, struct node *node)
     return link;
 }
 
+void link_prefer(struct link *link)
+{
+    DL_DELETE(link->node->names, link);
+    DL_PREPEND(link->node->names, link);
+}
+
 void link_remove(struct link *link)
 {
     struct node *node = link->node;

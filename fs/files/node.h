@@ -131,5 +131,8 @@ struct link *link_find(const struct node *dir, const char *name);
 /* The name must be free. */
 struct link *link_add(struct node *dir, const char *name, struct node *node);
 
+/* Requests for its node go by this name from now on: another may be gone, unnoticed. */
+void link_prefer(struct link *link);
+
 /* Tells the kernel nothing. The node may go with it. */
 void link_remove(struct link *link);

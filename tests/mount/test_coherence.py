@@ -206,6 +206,27 @@ def test_files_leave_watches_for_directories_and_open_ones_keep_theirs(crowded):
         wait_for(lambda: mapped[:] == b"after.\n", "the write to show", timeout=5)
 
 
+@pytest.mark.parametrize("transport", ["agent", "shell"])
+def test_a_name_that_went_unnoticed_does_not_hide_another(engine, shared, transport):
+    workspace = shared(f"transport={transport}", image=with_watches(engine, 0))
+    workspace.exec("echo text >first; ln first second")
+    for name in "first", "second":
+        assert (workspace.files / name).read_text() == "text\n"
+    workspace.exec("rm second")
+    assert (workspace.files / "first").stat().st_nlink == 1
+    assert (workspace.files / "first").read_text() == "text\n"
+
+
+def test_a_name_that_moved_unnoticed_does_not_hide_a_cached_one(mount, engine):
+    demo = mount(image=with_watches(engine, 2)).mkdir()
+    demo.exec("echo text >first; mkdir unwatched; ln first unwatched/second")
+    for name in "first", "unwatched/second":
+        assert (demo.files / name).read_text() == "text\n"
+    demo.exec("mv unwatched/second unwatched/third")
+    os.truncate(demo.files / "first", 2)
+    assert demo.exec("cat unwatched/third") == "te"
+
+
 def test_what_is_cached_is_served_while_the_container_is_frozen(ws):
     ws.exec("mkdir d; for i in 1 2 3; do echo $i > d/$i; done; ln -s 1 d/link")
     expected = snapshot(ws.files)
