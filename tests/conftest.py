@@ -77,7 +77,9 @@ def pytest_sessionstart(session):
     if os.geteuid() != 0:
         raise pytest.UsageError("the mount tests start engines, which needs root: use sudo")
     # A shell ignores it in background jobs, and the programs that tests interrupt would too.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # pytest-xdist's workers inherit this, and may not be on the thread that can do it.
+    if not hasattr(session.config, "workerinput"):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     rootfs(DEBIAN)  # here, where no test's time limit runs
     stack = contextlib.ExitStack()
     session.config.add_cleanup(stack.close)

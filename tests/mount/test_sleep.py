@@ -68,12 +68,12 @@ def test_what_keeps_it_awake(sbx):
             shell.write(b"true\n")
             command.write("sleep_after", "1s")
             shell.write(f"sleep {LONG_ENOUGH}\n".encode())
+            assert command.started() == starts[0]
         idle.wait_status("stopped")
         assert [w.name for w in (server, writer, lock) if not w.info()["busy"]] == []
         for workspace, started in zip(all_[1:-1], starts[1:]):
             state = workspace.inspect()["State"]
             assert (state["Running"], state["StartedAt"]) == (True, started), workspace.name
-    assert command.started() == starts[0]
 
     server.exec("kill $(cat pid)")
     for workspace in (command, server, writer, lock):
