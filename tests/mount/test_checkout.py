@@ -11,6 +11,8 @@ import pytest
 
 from rig import BUSYBOX, raises_errno, wait_for
 
+pytestmark = pytest.mark.engine_bound
+
 
 def assert_nothing_left(sbx):
     assert (sbx.names(), sbx.containers(), sbx.volumes()) == ([], [], [])

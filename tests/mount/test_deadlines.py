@@ -9,6 +9,8 @@ import pytest
 
 from rig import BUSYBOX, DEBIAN, raises_errno, run, wait_for
 
+pytestmark = pytest.mark.engine_bound
+
 COPY = "/home/sandbox/.sbxfs/deadline"
 
 

@@ -14,6 +14,8 @@ import pytest
 
 from rig import BUSYBOX, USER, raises_errno, run, wait_for
 
+pytestmark = pytest.mark.engine_bound
+
 NOWHERE = "unix:///nonexistent/sock"
 
 

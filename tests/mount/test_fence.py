@@ -20,6 +20,8 @@ import pytest
 
 from rig import BUSYBOX, ROOT, Engine, Mount, raises_errno, run, wait_for, world
 
+pytestmark = pytest.mark.engine_bound
+
 WAYS = ["tcp", "udp", "tcp-bound", "udp-bound"]
 
 

@@ -9,6 +9,8 @@ import pytest
 
 from rig import BUSYBOX, raises_errno, wait_for
 
+pytestmark = pytest.mark.engine_bound
+
 
 @pytest.fixture
 def name(registry):

@@ -5,7 +5,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
+import pytest
+
 from rig import BUSYBOX, raises_errno, wait_for
+
+pytestmark = pytest.mark.engine_bound
 
 
 def spares(sbx, count):

@@ -10,6 +10,8 @@ import pytest
 
 from rig import BUSYBOX, DEBIAN, raises_errno, run, wait_for
 
+pytestmark = pytest.mark.engine_bound
+
 LONG_ENOUGH = 2.5  # seconds in which an idle workspace with sleep_after=1s would have stopped
 
 
